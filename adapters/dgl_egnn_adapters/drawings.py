@@ -1,0 +1,65 @@
+"""Tell a flat drawing from the real geometry of a planar molecule.
+
+File headers are no guide: drawings are often marked 3D, and RDKit marks as 2D any unlabelled
+record that lies in z = 0, as computed benzene does. So the geometry itself is judged.
+"""
+
+import numpy as np
+from rdkit import Chem
+
+_FLAT = 1e-3  # Å. Files hold three or four decimals.
+_SHORTENING = {1.5: 0.92, 2.0: 0.87, 3.0: 0.79}  # By bond order, against a single bond.
+_TABLE = Chem.GetPeriodicTable()
+
+
+def is_drawing(mol: Chem.Mol, pos: np.ndarray, marked_3d: bool) -> bool:
+    """Whether ``pos``, (N, 3), is a layout of the sanitized ``mol`` and not a geometry in Å."""
+    if not np.isfinite(pos).all() or np.ptp(pos[:, 2]) > _FLAT:
+        return False
+    if mol.GetNumBonds() == 0:
+        return not marked_3d or len(np.unique(pos, axis=0)) < len(pos)
+    # A computed geometry comes with its hydrogens.
+    if not marked_3d and any(atom.GetTotalNumHs() for atom in mol.GetAtoms()):
+        return True
+    return _has_drawn_lengths(mol, pos) or any(_is_flattened(a, pos) for a in mol.GetAtoms())
+
+
+def _has_drawn_lengths(mol: Chem.Mol, pos: np.ndarray) -> bool:
+    rows = []
+    for bond in mol.GetBonds():
+        a, b = bond.GetBeginAtom().GetAtomicNum(), bond.GetEndAtom().GetAtomicNum()
+        if a and b:
+            single = _TABLE.GetRcovalent(a) + _TABLE.GetRcovalent(b)
+            length = np.linalg.norm(pos[bond.GetBeginAtomIdx()] - pos[bond.GetEndAtomIdx()])
+            usual = single * _SHORTENING.get(bond.GetBondTypeAsDouble(), 1.0)
+            rows.append((length, usual, 6 in (a, b), 1 not in (a, b)))
+    if not rows:
+        return True
+    lengths, usuals, to_carbon, heavy = (np.array(column) for column in zip(*rows, strict=True))
+    ratio = lengths / usuals
+    # Covalent radii predict bonds to carbon well, and others loosely: F2 is 24% longer.
+    if (ratio < 0.83).any() or (ratio > np.where(to_carbon, 1.15, 1.27)).any():
+        return True
+    # Drawing programs give one length to bonds that should differ, or should all be shorter.
+    if not (heavy & to_carbon).any() or np.ptp(lengths[heavy]) > 0.005:
+        return False
+    return bool(np.ptp(usuals[heavy]) > 0.03 or (np.abs(ratio[heavy] - 1) > 0.06).any())
+
+
+def _is_flattened(atom: Chem.Atom, pos: np.ndarray) -> bool:
+    """Whether a tetrahedral or bent atom has angles that it takes only on paper."""
+    if atom.GetHybridization() != Chem.HybridizationType.SP3 or atom.GetNumRadicalElectrons():
+        return False
+    z, degree = atom.GetAtomicNum(), atom.GetDegree()
+    if z not in (6, 7, 8, 14, 15, 16) or degree < 2:
+        return False
+    if degree > 2:
+        return z != 7 or atom.GetTotalDegree() > 3  # An amine passes through planarity.
+    neighbours = atom.GetNeighbors()
+    if any(atom.IsInRingSize(size) for size in range(5, 9)) and all(
+        other.GetHybridization() == Chem.HybridizationType.SP3 for other in neighbours
+    ):
+        return True
+    arms = pos[[other.GetIdx() for other in neighbours]] - pos[atom.GetIdx()]
+    arms /= np.maximum(np.linalg.norm(arms, axis=1, keepdims=True), _FLAT)
+    return bool(np.degrees(np.arccos(np.clip(arms[0] @ arms[1], -1, 1))) > 119)
