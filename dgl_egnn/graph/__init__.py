@@ -1,0 +1,1 @@
+"""Edges, neighbour lists, packed data sets and batches. Private."""

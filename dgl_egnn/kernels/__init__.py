@@ -1,0 +1,5 @@
+"""The fused CPU kernel: an optional, equal replacement for an EGNN layer's edge work."""
+
+from dgl_egnn.kernels._library import backend
+
+__all__ = ["backend"]
