@@ -13,14 +13,16 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
 
 from dgl_egnn_adapters.canonical import Fragment
+from dgl_egnn_adapters.convert import atomic_numbers
 from dgl_egnn_adapters.errors import MoleculeError
 from dgl_egnn_adapters.geometry import MIN_DISTANCE, nearest_distances, pack, with_positions
 from dgl_egnn_adapters.hydrogens import place_hydrogens
 from dgl_egnn_adapters.limits import MAX_EMBED_ATOMS
-from dgl_egnn_adapters.stereo import count_violations, loosened
+from dgl_egnn_adapters.stereo import count_violations, loosened, with_polyhedra
 
 _RECIPE = 1  # Raise it with any change that moves an atom: it retires cached coordinates.
 _RELAXATION_STEPS = 20
+_HEAVY_DISTANCE = 0.95  # Å. The shortest real bond between heavy atoms, in N2, has 1.10.
 _FORCE_FIELDS = ("MMFF", "UFF", "no force field")
 
 
@@ -125,7 +127,7 @@ def _embed(mol: Chem.Mol, mode: str, seed: str) -> _Embedding:
 
 def _try_steps(mol: Chem.Mol, mode: str, seed: str) -> _Embedding | None:
     for number, step in enumerate(_STEPS[mode]):
-        start = Chem.AddHs(mol) if step.hydrogens else Chem.Mol(mol)
+        start = with_polyhedra(Chem.AddHs(mol) if step.hydrogens else mol)
         try:
             if rdDistGeom.EmbedMolecule(start, _parameters(step, seed)) < 0:
                 continue
@@ -178,5 +180,6 @@ def _is_sound(mol: Chem.Mol, pos: np.ndarray) -> bool:
     return bool(
         np.isfinite(pos).all()
         and nearest_distances(pos).min() > MIN_DISTANCE
+        and nearest_distances(pos[atomic_numbers(mol) > 1]).min(initial=np.inf) > _HEAVY_DISTANCE
         and count_violations(mol, pos) == 0
     )

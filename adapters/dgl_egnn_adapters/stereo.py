@@ -15,6 +15,9 @@ _IS_CIS = {
     Chem.BondStereo.STEREOE: False,
     Chem.BondStereo.STEREOTRANS: False,
 }
+_POLYHEDRA = {5: Chem.ChiralType.CHI_TRIGONALBIPYRAMIDAL, 6: Chem.ChiralType.CHI_OCTAHEDRAL}
+_TRIPLES = np.array([(0, 1, 2), (0, 3, 1), (0, 2, 3), (1, 3, 2)])
+_CROWDED = Chem.MolFromSmarts("[D5,D6;!R]")
 _DOUBLE_BOND = Chem.MolFromSmarts("[!D1]=[!D1]")
 _BRANCH = Chem.MolFromSmarts("[!D1;!D2;!a]")
 
@@ -26,9 +29,7 @@ def count_violations(mol: Chem.Mol, pos: np.ndarray) -> int:
     for (index,) in mol.GetSubstructMatches(_BRANCH):
         atom = mol.GetAtomWithIdx(index)
         if atom.GetChiralTag() in _TETRAHEDRAL:
-            # A tag gives the sense of the first three bonds, in the atom's own bond order.
-            arms = pos[[bond.GetOtherAtomIdx(index) for bond in atom.GetBonds()][:3]] - pos[index]
-            wrong += (np.linalg.det(arms) < 0) != (atom.GetChiralTag() == _TETRAHEDRAL[0])
+            wrong += not _is_right(atom, pos)
     for pair in mol.GetSubstructMatches(_DOUBLE_BOND):
         bond = mol.GetBondBetweenAtoms(*pair)
         if bond.GetStereo() in _IS_CIS:
@@ -37,6 +38,30 @@ def count_violations(mol: Chem.Mol, pos: np.ndarray) -> int:
             torsion = rdMolTransforms.GetDihedralDeg(placed.GetConformer(), *path)
             wrong += (abs(torsion) < 90) != _IS_CIS[bond.GetStereo()]
     return int(wrong)
+
+
+def _is_right(atom: Chem.Atom, pos: np.ndarray) -> bool:
+    index = atom.GetIdx()
+    arms = pos[[bond.GetOtherAtomIdx(index) for bond in atom.GetBonds()]] - pos[index]
+    # A tag gives the sense of the first three bonds. The other triples catch a centre that
+    # obeys it only by turning inside out, as none really does outside three-membered rings.
+    triples = _TRIPLES if len(arms) == 4 and not atom.IsInRingSize(3) else _TRIPLES[:1]
+    clockwise = np.linalg.det(arms[triples]) < 0
+    return bool((clockwise == (atom.GetChiralTag() == _TETRAHEDRAL[0])).all())
+
+
+def with_polyhedra(mol: Chem.Mol) -> Chem.Mol:
+    """A copy whose unlabelled atoms with five or six neighbours get their usual polyhedron.
+
+    RDKit otherwise asks for tetrahedral angles between all of them.
+    """
+    mol = Chem.Mol(mol)
+    for (index,) in mol.GetSubstructMatches(_CROWDED):
+        atom = mol.GetAtomWithIdx(index)
+        if atom.GetChiralTag() == Chem.ChiralType.CHI_UNSPECIFIED:
+            atom.SetChiralTag(_POLYHEDRA[atom.GetDegree()])
+            atom.SetUnsignedProp("_chiralPermutation", 1)
+    return mol
 
 
 def loosened(mol: Chem.Mol) -> Iterator[Chem.Mol]:
