@@ -36,14 +36,12 @@ def canonical_fragments(mol: Chem.Mol) -> list[Fragment]:
     plain, kept = _plain(mol)
     members: list[tuple[int, ...]] = []
     parts = Chem.GetMolFrags(plain, asMols=True, sanitizeFrags=False, fragsMolAtomMapping=members)
-    params = Chem.SmilesParserParams()
-    params.removeHs = False
     fragments = []
     for part, atoms in zip(parts if len(parts) > 1 else [plain], members, strict=True):
         smiles = _write(part)
         order = [int(i) for i in part.GetProp("_smilesAtomOutputOrder").strip("[,]").split(",")]
         # Parsing also fixes the order of bonds and rings, on which the embedding depends.
-        rebuilt = Chem.MolFromSmiles(smiles, params)
+        rebuilt = _read(smiles)
         if rebuilt is None:  # RDKit cannot read back a few exotic aromatic systems.
             rebuilt = Chem.RenumberAtoms(part, order)
             Chem.SanitizeMol(rebuilt)
@@ -87,11 +85,21 @@ def _plain(mol: Chem.Mol) -> tuple[Chem.Mol, np.ndarray]:
 
 
 def _write(mol: Chem.Mol) -> str:
+    smiles = str(Chem.MolToSmiles(mol))  # This also records the order of the atoms in ``mol``.
     axes = mol.GetSubstructMatches(_AXIS)
     if not any(mol.GetBondBetweenAtoms(*axis).GetStereo() in _AXIAL for axis in axes):
-        return str(Chem.MolToSmiles(mol))
-    fields = Chem.CXSmilesFields.CX_BOND_ATROPISOMER
-    return str(Chem.MolToCXSmiles(mol, Chem.SmilesWriteParams(), fields))
+        return smiles
+    # Which bond gets the wedge depends on the atom order, so write again from canonical order.
+    style = (Chem.SmilesWriteParams(), Chem.CXSmilesFields.CX_BOND_ATROPISOMER)
+    smiles = str(Chem.MolToCXSmiles(mol, *style))
+    ordered = _read(smiles)
+    return smiles if ordered is None else str(Chem.MolToCXSmiles(ordered, *style))
+
+
+def _read(smiles: str) -> Chem.Mol | None:
+    params = Chem.SmilesParserParams()
+    params.removeHs = False
+    return Chem.MolFromSmiles(smiles, params)
 
 
 def _graph_hash(mol: Chem.Mol) -> str:

@@ -13,16 +13,16 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
 
 from dgl_egnn_adapters.canonical import Fragment
-from dgl_egnn_adapters.convert import atomic_numbers
 from dgl_egnn_adapters.errors import MoleculeError
 from dgl_egnn_adapters.geometry import MIN_DISTANCE, nearest_distances, pack, with_positions
 from dgl_egnn_adapters.hydrogens import place_hydrogens
 from dgl_egnn_adapters.limits import MAX_EMBED_ATOMS
 from dgl_egnn_adapters.stereo import count_violations, loosened, with_polyhedra
 
-_RECIPE = 1  # Raise it with any change that moves an atom: it retires cached coordinates.
+_RECIPE = 2  # Raise it with any change that moves an atom: it retires cached coordinates.
 _RELAXATION_STEPS = 20
 _HEAVY_DISTANCE = 0.95  # Å. The shortest real bond between heavy atoms, in N2, has 1.10.
+_HEAVY = Chem.MolFromSmarts("[!#1]")
 _FORCE_FIELDS = ("MMFF", "UFF", "no force field")
 
 
@@ -55,9 +55,27 @@ _STEPS = {
         _PLAIN,
         _LAST,
     ),
-    "fast": (_Step("KDG", 5, flat_rings=True, tolerance=1e-2), _PLAIN, _LAST),
+    "fast": (_Step("rough distance geometry", 10, tolerance=1e-2), _PLAIN, _LAST),
 }
 MODES = tuple(_STEPS)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to generate coordinates: in one of `MODES`, ``count`` times, with hydrogens or not."""
+
+    mode: str
+    count: int
+    seed: int
+    hydrogens: bool
+
+    @property
+    def first_force_field(self) -> int:
+        return _FORCE_FIELDS.index("MMFF" if self.mode == "etkdg" else "no force field")
+
+    def atoms(self, mol: Chem.Mol) -> Chem.Mol:
+        """A copy of ``mol`` with the atoms that get coordinates."""
+        return Chem.AddHs(mol) if self.hydrogens else Chem.Mol(mol)
 
 
 @dataclass(frozen=True)
@@ -68,10 +86,10 @@ class _Embedding:
     violations: int = 0
 
 
-def cache_key(fragments: list[Fragment], mode: str, count: int, seed: int) -> str:
+def cache_key(fragments: list[Fragment], settings: Settings) -> str:
     """Everything that the result of `generate` depends on."""
     smiles = ".".join(fragment.smiles for fragment in fragments)
-    return f"{_RECIPE} {rdBase.rdkitVersion} {mode} {count} {seed} {smiles}"
+    return f"{_RECIPE} {rdBase.rdkitVersion} {settings} {smiles}"
 
 
 def check_size(mol: Chem.Mol) -> None:
@@ -87,19 +105,19 @@ def check_size(mol: Chem.Mol) -> None:
             )
 
 
-def generate(fragments: list[Fragment], mode: str, count: int, seed: int) -> Conformers:
-    """Embed each fragment apart, ``count`` times, and place the fragments side by side.
+def generate(fragments: list[Fragment], settings: Settings) -> Conformers:
+    """Embed each fragment apart, and place the fragments side by side.
 
-    The atoms are those of ``Chem.AddHs(fragment.mol)``, one fragment after another. The first
-    conformers are the same whatever ``count`` is.
+    The atoms are those of ``settings.atoms(fragment.mol)``, one fragment after another. The first
+    conformers are the same however many are asked for.
     """
     distinct = {fragment.smiles: fragment.mol for fragment in fragments}
     conformers, embeddings = [], []
-    for index in range(count):
-        done = {key: _embed(mol, mode, f"{seed} {index}") for key, mol in distinct.items()}
+    for index in range(settings.count):
+        done = {key: _embed(mol, settings, index) for key, mol in distinct.items()}
         conformers.append(pack([done[fragment.smiles].pos for fragment in fragments]))
         embeddings += done.values()
-    step = _STEPS[mode][max(e.step for e in embeddings)].name
+    step = _STEPS[settings.mode][max(e.step for e in embeddings)].name
     step += ", " + _FORCE_FIELDS[max(e.force_field for e in embeddings)]
     if not any(e.violations for e in embeddings):
         return Conformers(np.array(conformers), step)
@@ -110,14 +128,14 @@ def generate(fragments: list[Fragment], mode: str, count: int, seed: int) -> Con
     return Conformers(np.array(conformers), step + ", stereochemistry relaxed", (note,))
 
 
-def _embed(mol: Chem.Mol, mode: str, seed: str) -> _Embedding:
+def _embed(mol: Chem.Mol, settings: Settings, index: int) -> _Embedding:
     if mol.GetNumAtoms(onlyExplicit=False) == 1:
-        return _Embedding(np.zeros((1, 3)), 0, 0 if mode == "etkdg" else 2)
-    if found := _try_steps(mol, mode, seed):
+        return _Embedding(np.zeros((1, 3)), 0, settings.first_force_field)
+    if found := _try_steps(mol, settings, index):
         return found
     for looser in loosened(mol):
-        if found := _try_steps(looser, mode, seed):
-            violations = count_violations(Chem.AddHs(mol), found.pos)
+        if found := _try_steps(looser, settings, index):
+            violations = count_violations(settings.atoms(mol), found.pos)
             return _Embedding(found.pos, found.step, found.force_field, violations)
     raise MoleculeError(
         "no 3D coordinates could be generated, even by plain distance geometry; "
@@ -125,16 +143,21 @@ def _embed(mol: Chem.Mol, mode: str, seed: str) -> _Embedding:
     )
 
 
-def _try_steps(mol: Chem.Mol, mode: str, seed: str) -> _Embedding | None:
-    for number, step in enumerate(_STEPS[mode]):
+def _try_steps(mol: Chem.Mol, settings: Settings, index: int) -> _Embedding | None:
+    for number, step in enumerate(_STEPS[settings.mode]):
         start = with_polyhedra(Chem.AddHs(mol) if step.hydrogens else mol)
+        params = _parameters(step, f"{settings.seed} {index}")
         try:
-            if rdDistGeom.EmbedMolecule(start, _parameters(step, seed)) < 0:
+            if rdDistGeom.EmbedMolecule(start, params) < 0:
                 continue
         except (ValueError, RuntimeError):  # RDKit's own checks fail on some metals and cages.
             continue
-        full, rough = place_hydrogens(start, start.GetConformer().GetPositions())
-        for force_field in range(0 if mode == "etkdg" else 2, len(_FORCE_FIELDS)):
+        rough = start.GetConformer().GetPositions()
+        if settings.hydrogens:
+            full, rough = place_hydrogens(start, rough)
+        else:
+            full, rough = mol, rough[: mol.GetNumAtoms()]
+        for force_field in range(settings.first_force_field, len(_FORCE_FIELDS)):
             pos = _relax(full, rough, _FORCE_FIELDS[force_field])
             if pos is not None and _is_sound(full, pos):
                 return _Embedding(pos, number, force_field)
@@ -150,7 +173,7 @@ def _parameters(step: _Step, seed: str) -> rdDistGeom.EmbedParameters:
     params.useExpTorsionAnglePrefs = step.torsions
     params.useBasicKnowledge = step.flat_rings
     params.useRandomCoords = step.random_start
-    params.ignoreSmoothingFailures = not step.flat_rings
+    params.ignoreSmoothingFailures = step in (_PLAIN, _LAST)
     params.optimizerForceTol = step.tolerance
     return params
 
@@ -177,9 +200,10 @@ def _relax(mol: Chem.Mol, pos: np.ndarray, force_field: str) -> np.ndarray | Non
 
 
 def _is_sound(mol: Chem.Mol, pos: np.ndarray) -> bool:
+    heavy = pos[[i for (i,) in mol.GetSubstructMatches(_HEAVY)]]
     return bool(
         np.isfinite(pos).all()
         and nearest_distances(pos).min() > MIN_DISTANCE
-        and nearest_distances(pos[atomic_numbers(mol) > 1]).min(initial=np.inf) > _HEAVY_DISTANCE
+        and nearest_distances(heavy).min(initial=np.inf) > _HEAVY_DISTANCE
         and count_violations(mol, pos) == 0
     )

@@ -8,6 +8,7 @@ import numpy as np
 from rdkit import Chem
 
 _FLAT = 1e-3  # Å. Files hold three or four decimals.
+_DRAWN_LENGTH = 1.5  # What RDKit gives every bond of a drawing.
 _SHORTENING = {1.5: 0.92, 2.0: 0.87, 3.0: 0.79}  # By bond order, against a single bond.
 _TABLE = Chem.GetPeriodicTable()
 
@@ -32,18 +33,22 @@ def _has_drawn_lengths(mol: Chem.Mol, pos: np.ndarray) -> bool:
             single = _TABLE.GetRcovalent(a) + _TABLE.GetRcovalent(b)
             length = np.linalg.norm(pos[bond.GetBeginAtomIdx()] - pos[bond.GetEndAtomIdx()])
             usual = single * _SHORTENING.get(bond.GetBondTypeAsDouble(), 1.0)
-            rows.append((length, usual, 6 in (a, b), 1 not in (a, b)))
+            rows.append((length, single, usual, 6 in (a, b), 1 not in (a, b)))
     if not rows:
         return True
-    lengths, usuals, to_carbon, heavy = (np.array(column) for column in zip(*rows, strict=True))
+    lengths, singles, usuals, to_carbon, heavy = map(np.array, zip(*rows, strict=True))
     ratio = lengths / usuals
     # Covalent radii predict bonds to carbon well, and others loosely: F2 is 24% longer.
     if (ratio < 0.83).any() or (ratio > np.where(to_carbon, 1.15, 1.27)).any():
         return True
     # Drawing programs give one length to bonds that should differ, or should all be shorter.
-    if not (heavy & to_carbon).any() or np.ptp(lengths[heavy]) > 0.005:
+    if not heavy.any() or np.ptp(lengths[heavy]) > 0.005:
         return False
-    return bool(np.ptp(usuals[heavy]) > 0.03 or (np.abs(ratio[heavy] - 1) > 0.06).any())
+    if abs(lengths[heavy].mean() - _DRAWN_LENGTH) < 0.001:
+        return True
+    # The mean, because resonance does make the two bonds of a carboxylate equal.
+    unusual = np.ptp(singles[heavy]) > 0.03 or abs(ratio[heavy].mean() - 1) > 0.06
+    return bool(unusual and to_carbon[heavy].any())
 
 
 def _is_flattened(atom: Chem.Atom, pos: np.ndarray) -> bool:
@@ -51,7 +56,7 @@ def _is_flattened(atom: Chem.Atom, pos: np.ndarray) -> bool:
     if atom.GetHybridization() != Chem.HybridizationType.SP3 or atom.GetNumRadicalElectrons():
         return False
     z, degree = atom.GetAtomicNum(), atom.GetDegree()
-    if z not in (6, 7, 8, 14, 15, 16) or degree < 2:
+    if z not in (5, 6, 7, 8, 14, 15, 16, 17) or degree < 2:
         return False
     if degree > 2:
         return z != 7 or atom.GetTotalDegree() > 3  # An amine passes through planarity.

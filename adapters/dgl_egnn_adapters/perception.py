@@ -83,7 +83,8 @@ def _checked_positions(structure: Structure) -> np.ndarray:
         raise MoleculeError(
             f"{structure.num_atoms:,} atoms exceed the limit of {MAX_PERCEIVED_ATOMS:,}"
         )
-    for z in sorted(set(structure.z.tolist()) - set(_MAX_DEGREE)):
+    if others := set(structure.z.tolist()) - set(_MAX_DEGREE):
+        z = min(others)
         name = Chem.GetPeriodicTable().GetElementSymbol(z) if 0 <= z <= 118 else z
         raise MoleculeError(f"there are no valence rules for the element {name}")
     return structure.pos

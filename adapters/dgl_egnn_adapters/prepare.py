@@ -9,7 +9,7 @@ from rdkit import Chem, rdBase
 
 from dgl_egnn_adapters.cache import ConformerCache
 from dgl_egnn_adapters.canonical import Fragment, canonical_fragments
-from dgl_egnn_adapters.conformers import MODES, cache_key, check_size, generate
+from dgl_egnn_adapters.conformers import MODES, Settings, cache_key, check_size, generate
 from dgl_egnn_adapters.convert import atomic_numbers
 from dgl_egnn_adapters.errors import MoleculeError
 from dgl_egnn_adapters.geometry import with_positions
@@ -64,7 +64,8 @@ def prepare(
         hydrogens: whether hydrogens are atoms of the result. If not, only those without a
             heavy atom of their own stay, as in H2 or H+.
         bonds: whether to perceive bonds where the structure has none.
-        conformers: ``"etkdg"``, or ``"fast"``, which skips torsion terms and the force field.
+        conformers: ``"etkdg"``, or ``"fast"``, which is plain distance geometry with no
+            force field.
         n_conformers: how many conformers to generate.
         seed: any integer.
         cache: where to keep generated coordinates between runs.
@@ -84,8 +85,11 @@ def prepare(
         if structure.pos is not None:
             prepared = _from_given(structure, structure.pos, hydrogens, bonds)
         else:
-            prepared = _from_bonds(structure, conformers, int(n_conformers), int(seed), cache)
-        if not hydrogens:
+            # A force field needs the hydrogens, even where the model does not.
+            embed_hydrogens = bool(hydrogens) or conformers != "fast"
+            settings = Settings(str(conformers), int(n_conformers), int(seed), embed_hydrogens)
+            prepared = _from_bonds(structure, settings, cache)
+        if not hydrogens and 1 in prepared.z:
             prepared = _without_hydrogens(prepared)
         if len(prepared.z) > MAX_ATOMS:
             raise MoleculeError(
@@ -139,22 +143,20 @@ def _from_given(structure: Structure, pos: np.ndarray, hydrogens: bool, bonds: b
     return Prepared(z, pos[None].copy(), mol, source_index, "given", notes)
 
 
-def _from_bonds(
-    structure: Structure, mode: str, count: int, seed: int, cache: ConformerCache | None
-) -> Prepared:
+def _from_bonds(structure: Structure, settings: Settings, cache: ConformerCache | None) -> Prepared:
     if structure.periodic:
         raise MoleculeError("coordinates cannot be generated for a periodic structure")
     if structure.mol is None:
         raise MoleculeError("the structure has neither coordinates nor bonds")
     check_size(structure.mol)
     fragments = canonical_fragments(structure.mol)
-    key = cache_key(fragments, mode, count, seed)
+    key = cache_key(fragments, settings)
     found = cache.get(key) if cache is not None else None
     if found is None:
-        found = generate(fragments, mode, count, seed)
+        found = generate(fragments, settings)
         if cache is not None:
             cache.put(key, found)
-    parts = [Chem.AddHs(fragment.mol) for fragment in fragments]
+    parts = [settings.atoms(fragment.mol) for fragment in fragments]
     mol = reduce(Chem.CombineMols, parts)
     if len(parts) > 1:
         Chem.SanitizeMol(mol)  # Combining forgets the rings.

@@ -26,5 +26,10 @@ def scaffold(structure: Structure) -> str:
         core = Chem.MurckoDecompose(mol)
         for atom in core.GetAtoms():
             atom.SetIsotope(0)
+            # Let hydrogens fill the cuts, whether or not the atom was written in brackets.
+            if not atom.GetIsAromatic() or atom.GetAtomicNum() == 6:
+                atom.SetNoImplicit(False)
+                atom.SetNumExplicitHs(0)
+                atom.SetNumRadicalElectrons(0)
         Chem.SanitizeMol(core, catchErrors=True)
         return canonical_smiles(core)
