@@ -12,7 +12,7 @@ from functools import cache
 from dgl_egnn_adapters.errors import ReadError
 from dgl_egnn_adapters.io.columns import name_rank, smiles_by_column, usual_width
 from dgl_egnn_adapters.io.record import Options, Record, fold
-from dgl_egnn_adapters.io.rows import Row, table_records
+from dgl_egnn_adapters.io.rows import MAX_COLUMNS, Row, table_records
 from dgl_egnn_adapters.io.text import Block, Line, look_ahead
 
 _DELIMITERS = ("\t", ";", ",", "|")
@@ -40,7 +40,7 @@ def _find_delimiter(sample: list[Line], wanted: str | None) -> str:
         rows = []
         with suppress(ReadError):  # The sample may end inside quotes.
             for _, cells in _split(iter(sample), delimiter):
-                rows.append(cells)
+                rows.append(cells[:MAX_COLUMNS])
         wide = [row for row in rows if len(row) > 1]
         width = usual_width(wide)
         molecules[delimiter] = max(map(len, smiles_by_column(wide).values()), default=0)

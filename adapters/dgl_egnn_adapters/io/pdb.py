@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from rdkit import Chem
 
 from dgl_egnn_adapters.errors import MoleculeError
 from dgl_egnn_adapters.io.atoms import ELEMENTS, coordinate
@@ -18,6 +19,7 @@ MAX_RESIDUES = 50
 """Amino acids in one record. A longer chain is a receptor that came along with the ligand."""
 
 _ATOM = ("ATOM  ", "HETATM")
+_BOND_SLACK = 0.2  # Å. Atoms this near to the sum of their covalent radii are surely bonded.
 _CHARGE = re.compile(r"([0-9])([+-])")
 
 
@@ -69,10 +71,9 @@ def _structure(lines: list[str]) -> Structure:
         z,
         pos,
         bonds,
-        has_orders=any(order > 1 for order in bonds.values()),
+        has_orders=any(order > 1 for order in bonds.values()) and _is_complete(bonds, z, pos),
         charge=sum(charges.values()) if charges else None,
         formal_charges=charges,
-        bonds_are_partial=len({atom for pair in bonds for atom in pair}) < len(atoms),
     )
 
 
@@ -100,6 +101,17 @@ def _element(line: str) -> int:
     if symbol not in ELEMENTS:
         raise MoleculeError(f"atom {quote(line[6:16].strip())} names no element")
     return ELEMENTS[symbol]
+
+
+def _is_complete(bonds: Bonds, z: list[int], pos: np.ndarray) -> bool:
+    """Whether no bond is left out. CONECT lines often cover only part of a molecule."""
+    radii = np.array([Chem.GetPeriodicTable().GetRcovalent(element) for element in z])
+    for j in range(len(z)):
+        distances = np.linalg.norm(pos[:j] - pos[j], axis=1)
+        close = np.flatnonzero(distances < radii[:j] + radii[j] + _BOND_SLACK)
+        if any((i, j) not in bonds for i in close.tolist()):
+            return False
+    return True
 
 
 def _bonds(lines: list[str], atoms: list[str]) -> Bonds:

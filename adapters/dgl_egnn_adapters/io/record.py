@@ -1,5 +1,6 @@
 """What every reader takes and gives."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -89,7 +90,7 @@ def as_properties(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
 
 def fold(name: str) -> str:
     """The form in which names are compared: any letter case, any spacing."""
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def resolve(name: str, names: Sequence[str], kind: str = "column") -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from dgl_egnn_adapters.convert import from_smiles
+from dgl_egnn_adapters.errors import ReadError
 from dgl_egnn_adapters.io.columns import (
     cell,
     choose_column,
@@ -22,7 +23,10 @@ Row = tuple[str, list[str]]
 SAMPLE_ROWS = 100
 """The layout of a table is judged by this many rows."""
 
-_RULE = re.compile(r"[-=:+ ]{3,}")
+MAX_COLUMNS = 50_000
+"""Cells in one row."""
+
+_RULE = re.compile(r"[-=:+` ]{3,}")  # Lines drawn in text and Markdown tables.
 
 
 def smiles_record(location: str, properties: dict[str, str], smiles: str, parse: bool) -> Record:
@@ -53,7 +57,7 @@ def table_records(
         options: the caller's choices.
         delimiter: what the cells were split at, or None for a grid, whose cells cannot shift.
     """
-    rows = (row for row in rows if not _is_empty(row[1]))
+    rows = _filled(rows)
     sample = take_sample(rows)
     if not sample:
         return
@@ -93,6 +97,14 @@ def table_records(
             yield Record(location, properties, error=error, shifted=True)
         else:
             yield smiles_record(location, properties, cell(cells, column), options.parse)
+
+
+def _filled(rows: Iterator[Row]) -> Iterator[Row]:
+    for location, cells in rows:
+        if len(cells) > MAX_COLUMNS:
+            raise ReadError(f"{location} exceeds the limit of {MAX_COLUMNS:,} columns")
+        if not _is_empty(cells):
+            yield location, cells
 
 
 def _is_empty(cells: list[str]) -> bool:

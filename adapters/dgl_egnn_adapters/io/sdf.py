@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from rdkit import Chem, rdBase
 
-from dgl_egnn_adapters.convert import from_mol
+from dgl_egnn_adapters.convert import from_mol, sanitize
 from dgl_egnn_adapters.errors import MoleculeError
 from dgl_egnn_adapters.io.record import Record, as_properties, attempt, check_atom_count
 from dgl_egnn_adapters.io.text import Block, Line
@@ -57,7 +57,9 @@ def _record(block: Block) -> Record:
     # Editors add and drop blank lines, so the counts line is not always the fourth.
     counts = next((i for i, line in enumerate(lines) if is_counts_line(line)), _HEADER_LINES)
     title = lines[counts - _HEADER_LINES].strip() if counts >= _HEADER_LINES else ""
-    end = next((i for i in range(counts, len(lines)) if _TAG.match(lines[i])), len(lines))
+    # A title may look like a tag, so tags are sought below the header, if there is one.
+    start = counts if any(map(_OLD_COUNTS.match, lines[counts : counts + 1])) else 0
+    end = next((i for i in range(start, len(lines)) if _TAG.match(lines[i])), len(lines))
     properties = as_properties([("title", title), *_tags(lines[end:])])
     # Of the header, RDKit needs only the second line, which says 2D or 3D.
     program = lines[counts - 2] if 2 <= counts < len(lines) else ""
@@ -90,7 +92,7 @@ def _structure(lines: list[str]) -> Structure:
             if mol is None:  # Only the steps taken one by one give a cause.
                 unchecked = Chem.MolFromMolBlock(text, sanitize=False, removeHs=False)
                 if unchecked is not None:
-                    Chem.SanitizeMol(unchecked)
+                    sanitize(unchecked)
         except (ValueError, RuntimeError, IndexError, OverflowError) as error:
             raise MoleculeError(" ".join(str(error).split())[:200]) from None
     if mol is None:

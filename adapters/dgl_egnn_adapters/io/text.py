@@ -81,7 +81,7 @@ def read_lines(stream: io.BufferedReader, encoding: str | None) -> Iterator[Line
                 return
             line = line.rstrip("\r\n\x1a")  # DOS programs end a file with Ctrl-Z.
             if _CONTROL.search(line):
-                raise ReadError(f"line {number} holds binary data, not text")
+                raise ReadError(f"line {number} holds a NUL or other binary data, not text")
             if len(line) > MAX_LINE_LENGTH:
                 raise ReadError(
                     f"line {number} exceeds the limit of {MAX_LINE_LENGTH:,} characters"

@@ -19,6 +19,8 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019E", "--   'e")
+# Full-width digits and signs, as East Asian keyboards type them.
+_TYPOGRAPHY |= {code + 0xFEE0: code for code in b"0123456789+-.,"}
 _CENSORED = re.compile(r"(?:[<>]=?|[≤≥~≈])\s*[+-]?[.,]?\d")
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # A float would lose its zeros, or its last digits.
 
