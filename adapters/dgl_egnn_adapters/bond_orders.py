@@ -1,4 +1,4 @@
-"""Judge bond orders by geometry, for molecules whose hydrogens cannot be counted."""
+"""Choose and check bond orders with the help of geometry."""
 
 import math
 from itertools import combinations
@@ -14,9 +14,35 @@ COVALENT_RADII = np.array([Chem.GetPeriodicTable().GetRcovalent(z) for z in rang
 
 _MULTIPLE = Chem.MolFromSmarts("[#6]!-[#6,#7,#8]")
 _SP_CARBON = Chem.MolFromSmarts("*~[#6X2]~*")
+_TWO_BONDED_NITROGEN = Chem.MolFromSmarts("*~[#7D2]~*")
 _TYPES = (Chem.BondType.SINGLE, Chem.BondType.DOUBLE, Chem.BondType.TRIPLE)
 _LINEAR = 155.0  # Degrees. Cyclooctyne, the most bent of common alkynes, has 158.
 _MAX_STATES = 20_000
+# (element, neighbours, hydrogens included) → the fewest and the most π bonds.
+_COMPLETE = {
+    (6, 2): (2, 2),
+    (6, 3): (1, 1),
+    (7, 1): (1, 2),
+    (7, 2): (0, 1),
+    (7, 3): (0, 1),
+    (8, 1): (0, 1),
+    (15, 4): (0, 1),
+    (16, 1): (0, 1),
+    (16, 3): (0, 1),
+    (16, 4): (2, 2),
+}
+# (element, valence) → formal charge.
+_CHARGES = {
+    (5, 4): -1,
+    (7, 2): -1,
+    (8, 1): -1,
+    (16, 1): -1,
+    (7, 4): 1,
+    (8, 3): 1,
+    (15, 4): 1,
+    (16, 3): 1,
+    **{(halogen, 0): -1 for halogen in (9, 17, 35, 53)},
+}
 
 
 def fits_geometry(mol: Chem.Mol, pos: np.ndarray, *, strict: bool) -> bool:
@@ -27,7 +53,7 @@ def fits_geometry(mol: Chem.Mol, pos: np.ndarray, *, strict: bool) -> bool:
     """
     for a, b in mol.GetSubstructMatches(_MULTIPLE):
         bond = mol.GetBondBetweenAtoms(a, b)
-        least = 0.06 if strict else -0.03
+        least = 0.06 if strict else 0.03
         if not bond.GetIsAromatic() and _shortening(bond, pos) < least:
             return False
     angles = (_angle(pos, *triple) for triple in mol.GetSubstructMatches(_SP_CARBON))
@@ -40,16 +66,7 @@ def guess_orders(skeleton: Chem.Mol, pos: np.ndarray) -> Chem.Mol:
     Each atom's shape says how many π bonds it must and may have. Among the assignments that
     satisfy all atoms, the one on the shortest bonds wins. Acids and bases come out neutral.
     """
-    mol = Chem.RWMol(skeleton)
-    mol.RemoveAllConformers()
-    limits = [_pi_limits(atom, pos) for atom in mol.GetAtoms()]
-    bonds = [
-        bond
-        for bond in _along_chains(mol)
-        if limits[bond.GetBeginAtomIdx()][1] and limits[bond.GetEndAtomIdx()][1]
-    ]
-    for bond, extra in zip(bonds, _best_assignment(bonds, limits, pos), strict=True):
-        bond.SetBondType(_TYPES[extra])
+    mol = _assign(skeleton, [_pi_limits(atom, pos) for atom in skeleton.GetAtoms()], pos, 0.0)
     for atom in mol.GetAtoms():
         if atom.GetAtomicNum() == 7 and _valence(atom) == 4:
             _charge_nitrogen(atom)
@@ -57,6 +74,45 @@ def guess_orders(skeleton: Chem.Mol, pos: np.ndarray) -> Chem.Mol:
             atom.SetFormalCharge(-1)
     sanitize(mol)
     return mol.GetMol()
+
+
+def complete_orders(skeleton: Chem.Mol, pos: np.ndarray) -> Chem.Mol | None:
+    """Orders for a skeleton that has all its hydrogens, with charges on heteroatoms as needed.
+
+    Returns None where that takes a carbon ion, a radical or a rare valence.
+    """
+    shapes = [(atom.GetAtomicNum(), atom.GetDegree()) for atom in skeleton.GetAtoms()]
+    limits = [_COMPLETE.get(shape, (0, 0)) for shape in shapes]
+    for a, centre, b in skeleton.GetSubstructMatches(_TWO_BONDED_NITROGEN):
+        if _angle(pos, a, centre, b) > _LINEAR:  # As in an azide.
+            limits[centre] = (1, 2)
+    try:
+        mol = _assign(skeleton, limits, pos, 0.3)
+        for atom in mol.GetAtoms():
+            charge = _CHARGES.get((atom.GetAtomicNum(), round(_valence(atom))), 0)
+            atom.SetFormalCharge(charge)
+            atom.SetNoImplicit(True)
+        sanitize(mol)
+    except MoleculeError:
+        return None
+    return None if any(atom.GetNumRadicalElectrons() for atom in mol.GetAtoms()) else mol.GetMol()
+
+
+def _assign(
+    skeleton: Chem.Mol, limits: list[tuple[int, int]], pos: np.ndarray, bonus: float
+) -> Chem.RWMol:
+    """The best orders within each atom's ``limits``; each π bond also earns ``bonus``."""
+    mol = Chem.RWMol(skeleton)
+    mol.RemoveAllConformers()
+    bonds = [
+        bond
+        for bond in _along_chains(mol)
+        if limits[bond.GetBeginAtomIdx()][1] and limits[bond.GetEndAtomIdx()][1]
+    ]
+    gains = [_gain(bond, pos) + bonus for bond in bonds]
+    for bond, extra in zip(bonds, _best_assignment(bonds, limits, gains), strict=True):
+        bond.SetBondType(_TYPES[extra])
+    return mol
 
 
 def _shortening(bond: Chem.Bond, pos: np.ndarray) -> float:
@@ -130,7 +186,7 @@ def _gain(bond: Chem.Bond, pos: np.ndarray) -> float:
 
 
 def _best_assignment(
-    bonds: list[Chem.Bond], limits: list[tuple[int, int]], pos: np.ndarray
+    bonds: list[Chem.Bond], limits: list[tuple[int, int]], gains: list[float]
 ) -> tuple[int, ...]:
     """π bonds for each bond, by dynamic programming over the counts of unfinished atoms."""
     ends = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in bonds]
@@ -138,8 +194,7 @@ def _best_assignment(
     states: dict[frozenset[tuple[int, int]], tuple[float, tuple[int, ...]]] = {}
     if all(least == 0 or atom in last for atom, (least, _) in enumerate(limits)):
         states[frozenset()] = (0.0, ())
-    for step, (bond, pair) in enumerate(zip(bonds, ends, strict=True)):
-        gain = _gain(bond, pos)
+    for step, (gain, pair) in enumerate(zip(gains, ends, strict=True)):
         before, states = states, {}
         for state, (score, chosen) in before.items():
             # The second π bond must pay for a further shortening.

@@ -112,7 +112,8 @@ def generate(fragments: list[Fragment], settings: Settings) -> Conformers:
     conformers are the same however many are asked for.
     """
     distinct = {fragment.smiles: fragment.mol for fragment in fragments}
-    conformers, embeddings = [], []
+    conformers = []
+    embeddings: list[_Embedding] = []
     for index in range(settings.count):
         done = {key: _embed(mol, settings, index) for key, mol in distinct.items()}
         conformers.append(pack([done[fragment.smiles].pos for fragment in fragments]))

@@ -47,7 +47,7 @@ def _has_drawn_lengths(mol: Chem.Mol, pos: np.ndarray) -> bool:
     if abs(lengths[heavy].mean() - _DRAWN_LENGTH) < 0.001:
         return True
     # The mean, because resonance does make the two bonds of a carboxylate equal.
-    unusual = np.ptp(singles[heavy]) > 0.03 or abs(ratio[heavy].mean() - 1) > 0.06
+    unusual = np.ptp(singles[heavy]) > 0.03 or not 0.92 < ratio[heavy].mean() < 1.06
     return bool(unusual and to_carbon[heavy].any())
 
 

@@ -1,10 +1,17 @@
 """Find bonds, bond orders and charges from coordinates."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDetermineBonds
 
-from dgl_egnn_adapters.bond_orders import COVALENT_RADII, fits_geometry, guess_orders
+from dgl_egnn_adapters.bond_orders import (
+    COVALENT_RADII,
+    complete_orders,
+    fits_geometry,
+    guess_orders,
+)
 from dgl_egnn_adapters.errors import MoleculeError
 from dgl_egnn_adapters.geometry import MIN_DISTANCE, distances, with_positions
 from dgl_egnn_adapters.structure import Structure
@@ -17,6 +24,8 @@ _MAX_DEGREE = {1: 1, 5: 4, 6: 4, 7: 4, 8: 3, 9: 1, 14: 6, 15: 6, 16: 6, 17: 4, 3
 # Charged carbon, bar isocyanides and CO, nearly always means that hydrogens are missing.
 _CHARGED_CARBON = Chem.MolFromSmarts("[#6;!+0;!$([C-]#[#7,#8])]")
 _CHARGED = Chem.MolFromSmarts("[!+0;!$([+]~[-]);!$([-]~[+])]")
+_FORMAL_CHARGE = Chem.MolFromSmarts("[!+0]")
+_LIKE_CHARGES = Chem.MolFromSmarts("[$([+]~[+]),$([-]~[-])]")
 _CARBON_HYDROGEN = Chem.MolFromSmarts("[#6]-[#1]")
 
 PERCEIVED = "bonds were perceived from the coordinates"
@@ -52,15 +61,9 @@ def _perceive(structure: Structure) -> tuple[Chem.Mol, tuple[str, ...]]:
     pos = _checked_positions(structure)
     skeleton = with_positions(_connect(structure.z, pos), pos)
     bare = 6 in structure.z and not skeleton.HasSubstructMatch(_CARBON_HYDROGEN)
-    electrons = int(structure.z.sum())
-    if structure.charge is not None:
-        charges = [structure.charge]
-    elif bare:
-        charges = [0]
-    else:
-        charges = [1, -1] if electrons % 2 else [0, 2, -2]
-    for charge in charges:
-        mol = None if (electrons - charge) % 2 else _by_valence(skeleton, charge)
+    # Without hydrogens, any molecule could pass for an ion of unstated charge.
+    charge = 0 if bare and structure.charge is None else structure.charge
+    for mol in _candidates(skeleton, pos, charge):
         if mol is None or not fits_geometry(mol, pos, strict=bare):
             continue
         # A carbon ion is believed only where the stated charge calls for it.
@@ -122,23 +125,38 @@ def _connect(z: np.ndarray, pos: np.ndarray) -> Chem.Mol:
     return mol
 
 
-def _by_valence(skeleton: Chem.Mol, charge: int) -> Chem.Mol | None:
-    """The closed-shell molecule of exactly these atoms, with no formal charges if possible."""
-    for allow_charges in (True,) if charge else (False, True):
-        mol = Chem.Mol(skeleton)
-        try:
-            rdDetermineBonds.DetermineBondOrders(
-                mol, charge, allow_charges, embedChiral=False, maxIterations=_MAX_ITERATIONS
-            )
-            atoms = [mol.GetAtomWithIdx(index) for index in range(mol.GetNumAtoms())]
-            for atom in atoms:
-                atom.SetNoImplicit(True)
-            Chem.SanitizeMol(mol)
-        except (ValueError, RuntimeError, IndexError):
-            continue
-        if Chem.GetFormalCharge(mol) == charge and not any(
-            atom.GetNumRadicalElectrons() for atom in atoms
-        ):
-            mol.RemoveAllConformers()
-            return mol
-    return None
+def _candidates(
+    skeleton: Chem.Mol, pos: np.ndarray, charge: int | None
+) -> Iterator[Chem.Mol | None]:
+    """Closed-shell molecules of exactly these atoms, the likeliest first."""
+    if not charge:
+        mol = _by_valence(skeleton, 0, allow_charges=False)
+        if mol is not None and not mol.HasSubstructMatch(_FORMAL_CHARGE):
+            yield mol
+    # RDKit's search with charges goes wrong on groups as common as nitro beside sulfur.
+    ours = complete_orders(skeleton, pos)
+    if ours is not None and Chem.GetFormalCharge(ours) == (charge or 0):
+        yield ours
+    yield _by_valence(skeleton, charge or 0, allow_charges=True)
+    if charge is None:
+        yield ours
+
+
+def _by_valence(skeleton: Chem.Mol, charge: int, *, allow_charges: bool) -> Chem.Mol | None:
+    mol = Chem.Mol(skeleton)
+    try:
+        rdDetermineBonds.DetermineBondOrders(
+            mol, charge, allow_charges, embedChiral=False, maxIterations=_MAX_ITERATIONS
+        )
+        atoms = [mol.GetAtomWithIdx(index) for index in range(mol.GetNumAtoms())]
+        for atom in atoms:
+            atom.SetNoImplicit(True)
+        Chem.SanitizeMol(mol)
+    except (ValueError, RuntimeError, IndexError):
+        return None
+    if mol.HasSubstructMatch(_LIKE_CHARGES):
+        return None
+    if Chem.GetFormalCharge(mol) != charge or any(a.GetNumRadicalElectrons() for a in atoms):
+        return None
+    mol.RemoveAllConformers()
+    return mol
