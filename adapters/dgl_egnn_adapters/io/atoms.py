@@ -12,6 +12,9 @@ ELEMENTS = {Chem.GetPeriodicTable().GetElementSymbol(z).upper(): z for z in rang
 ELEMENTS |= {"D": 1, "T": 1}
 """Atomic numbers by symbol, in upper case."""
 
+MAX_COORDINATE = 1e9
+"""Å. It keeps squared distances far from overflow."""
+
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
 
 
@@ -31,6 +34,8 @@ def coordinate(text: str) -> float:
     value = real(text)
     if not math.isfinite(value):
         raise MoleculeError(f"the coordinate {quote(text.strip())} is not finite")
+    if abs(value) > MAX_COORDINATE:
+        raise MoleculeError(f"the coordinate {value:g} exceeds the limit of {MAX_COORDINATE:g} Å")
     return value
 
 

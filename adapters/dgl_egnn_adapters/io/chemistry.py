@@ -18,7 +18,6 @@ _ANIONS_IF_NO_HYDROGEN = {(7, 2), (8, 1), (16, 1), (9, 0), (17, 0), (35, 0), (53
 _MAX_NEIGHBOURS = 12
 _FLAT = 354.0  # Degrees. Three angles add up to 328 at a tetrahedral atom, and 360 at a flat one.
 _SHORTEST_SINGLE = {6: 1.42, 7: 1.36, 8: 1.30}  # Å, from a saturated carbon, by atomic number.
-_MAX_COORDINATE = 1e6  # Å. It keeps squared distances far from overflow.
 
 
 def assemble(
@@ -41,8 +40,6 @@ def assemble(
         formal_charges: those that the file states, by atom.
     """
     bare = Structure(np.array(z), pos, charge=charge)
-    if np.abs(pos).max() > _MAX_COORDINATE:
-        raise MoleculeError(f"a coordinate exceeds the limit of {_MAX_COORDINATE:,.0f} Å")
     skeleton = Skeleton(z, pos, list(bonds))
     if max(map(len, skeleton.neighbours)) > _MAX_NEIGHBOURS:
         raise MoleculeError(f"an atom has more than {_MAX_NEIGHBOURS} bonds")

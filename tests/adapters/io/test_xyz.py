@@ -62,6 +62,7 @@ def test_the_dialect_of_qm9(read):
         (1, "", "Qq 0 0 0\n", "'Qq' is not an element"),
         (1, "", "C 0 0\n", "3 values, not 4"),
         (1, "", "C 0 nan 0\n", "not finite"),
+        (1, "", "C 0 1e300 0\n", "exceeds the limit"),
         (1, "", "C 0 1,5 0\n", "'1,5' is not a number"),
         (2, 'Lattice="1 2 3"', ATOMS, "3 numbers, not 9"),
         (2, 'pbc="T T T"', ATOMS, "no cell"),
