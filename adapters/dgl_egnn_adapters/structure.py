@@ -73,3 +73,7 @@ class Structure:
     def __repr__(self) -> str:
         name = f"{self.name!r}, " if self.name else ""
         return f"Structure({name}{self.num_atoms} atoms{', 3D' if self.has_3d else ''})"
+
+
+def element_symbol(z: int) -> str:
+    return str(Chem.GetPeriodicTable().GetElementSymbol(int(z)))

@@ -1,0 +1,43 @@
+"""Giving coordinates the bonds of a SMILES that is known to describe them."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+from rdkit import Chem, rdBase
+
+from dgl_egnn_adapters.convert import atomic_numbers
+from dgl_egnn_adapters.errors import MoleculeError
+from dgl_egnn_adapters.geometry import distances
+from dgl_egnn_adapters.perception import perceive
+from dgl_egnn_adapters.structure import Structure
+
+
+def with_bonds_of(structure: Structure, smiles: str) -> Structure:
+    """Add bonds to a structure with all its hydrogens, whose heavy atoms follow the SMILES.
+
+    Where the geometry disagrees, as when it is another tautomer, the bonds are perceived from it.
+    If that fails too, the structure is returned as it is.
+    """
+    with rdBase.BlockLogs():
+        mol = _matched(structure, Chem.AddHs(Chem.MolFromSmiles(smiles)))
+    if mol is None:
+        with contextlib.suppress(MoleculeError):
+            mol = perceive(structure)[0]
+    return replace(structure, mol=mol)
+
+
+def _matched(structure: Structure, mol: Chem.Mol) -> Chem.Mol | None:
+    z, heavy = atomic_numbers(mol), int((structure.z > 1).sum())
+    if structure.pos is None or not np.array_equal(z, structure.z) or (z[:heavy] == 1).any():
+        return None
+    lengths = distances(structure.pos, structure.pos)
+    # RDKit appends hydrogens in the order of the atoms that carry them.
+    by_carrier = np.argsort(lengths[heavy:, :heavy].argmin(1), kind="stable")
+    order = np.concatenate([np.arange(heavy), heavy + np.argsort(by_carrier)])
+    mol = Chem.RenumberAtoms(mol, order.tolist())
+    longest = np.where(np.outer(z > 1, z > 1), 1.75, 1.3)
+    if (Chem.GetAdjacencyMatrix(mol) * lengths > longest).any():
+        return None
+    Chem.SanitizeMol(mol)
+    return mol

@@ -1,0 +1,75 @@
+"""Featurized input that remembers which row of X each molecule came from."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dgl_egnn.featurize.inputs import Table, describe_rows, report, warn
+from dgl_egnn.featurize.run import featurize_rows
+from dgl_egnn.featurize.settings import Settings
+from dgl_egnn.fitted.model import Model
+from dgl_egnn.fitted.state import State
+from dgl_egnn.graph.molecule import FeaturizedMolecule
+from dgl_egnn.graph.packed import Packed
+from dgl_egnn_adapters.structure import element_symbol
+
+
+@dataclass
+class Rows:
+    """All rows of X, and the numbers of those that can be used."""
+
+    molecules: list[FeaturizedMolecule]
+    extras: np.ndarray
+    valid: np.ndarray
+
+    def pack(self, model: Model, rows: np.ndarray | None = None) -> Packed:
+        rows = self.valid if rows is None else rows
+        return model.pack([self.molecules[row] for row in rows], self.extras[rows])
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Put the valid rows' values back in their places, with NaN between."""
+        result = np.full((len(self.molecules), *values.shape[1:]), np.nan)
+        result[self.valid] = values
+        return result
+
+    def keys(self, by_geometry: bool) -> np.ndarray:
+        return np.array([m.keys[by_geometry] for m in self.molecules], dtype=np.int64)
+
+
+def featurized(table: Table, settings: Settings, on_invalid: str, **how: Any) -> Rows:
+    """``how`` holds the cache, the workers and the progress bar."""
+    molecules = featurize_rows(table.molecules, settings, **how)
+    names = table.extra_names or range(1, 1 + table.extras.shape[1])
+    for row, column in np.argwhere(~(np.abs(table.extras) < 1e30)):
+        cause = f"column {names[column]!r} of X is {table.extras[row, column]}, not a finite number"
+        molecules[row] = replace(molecules[row], error=molecules[row].error or cause)
+    return Rows(molecules, table.extras, report(molecules, on_invalid))
+
+
+def like_training(table: Table, state: State) -> Table:
+    """Check the extra columns against the fit's, and put them in its order."""
+    wanted, count = state.schema.extra_names, state.model.architecture.extra_size
+    if wanted and table.extra_names is not None and sorted(wanted) == sorted(table.extra_names):
+        order = [table.extra_names.index(name) for name in wanted]
+        return replace(table, extras=table.extras[:, order], extra_names=wanted)
+    named = bool(wanted) and table.extra_names is not None
+    if table.molecules and (named or table.extras.shape[1] != count):
+        raise ValueError(
+            f"besides the molecules, the model was fitted with the columns {wanted or count}, "
+            f"but X has {table.extra_names or table.extras.shape[1]}"
+        )
+    return table
+
+
+def warn_of_new_elements(rows: Rows, elements: list[int]) -> None:
+    known = set(elements)
+    found: dict[int, list[int]] = {}
+    for row in rows.valid.tolist():
+        for z in set(rows.molecules[row].z.tolist()) - known:
+            found.setdefault(z, []).append(row)
+    for z, where in sorted(found.items()):
+        warn(
+            f"{describe_rows(where)}: the element {element_symbol(z)} was never seen in training, "
+            "so the prediction is unreliable"
+        )

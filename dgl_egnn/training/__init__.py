@@ -1,0 +1,1 @@
+"""Fitting networks: losses, the optimizer, the loop and its checkpoints. Private."""

@@ -1,0 +1,119 @@
+"""Training one network, an epoch at a time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgl_egnn.nn._network import Network
+from dgl_egnn.persistence.model_file import within
+from dgl_egnn.spectral import SpecAvg, SpectralRegularizer
+from dgl_egnn.spectral._matrices import find_weights
+from dgl_egnn.training.losses import Objective
+from dgl_egnn.training.optimizer import Optimizer
+
+PENALTIES = {"spectral": SpectralRegularizer, "specavg": SpecAvg}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How to train. The rate rises over the ``warmup`` share of steps, then falls as a cosine."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    regularizer: str | None
+    reg_strength: float
+    optimizer: str
+    weight_decay: float
+    warmup: float
+    clip: float | None
+
+
+class DivergenceError(FloatingPointError, ValueError, RuntimeError):
+    """The loss or its gradient stopped being finite."""
+
+
+class Trainer:
+    """Each epoch draws its randomness from (seed, epoch) alone, so a resumed run is the same."""
+
+    def __init__(
+        self, network: Network, objective: Objective, schedule: Schedule, seed: int, device: str
+    ) -> None:
+        self.network, self.objective, self.schedule = network, objective, schedule
+        self.seed, self.device, self.epoch = seed, device, 0
+        self._parameters = list(network.parameters())
+        hidden = set()
+        if schedule.optimizer == "muon":
+            inner = [w.matrix() for w in find_weights(network) if w.role not in ("embed", "out")]
+            hidden = {id(matrix) for matrix in inner if min(matrix.shape) > 1}
+        self._optimizer = Optimizer(
+            [p for p in self._parameters if id(p) not in hidden],
+            [p for p in self._parameters if id(p) in hidden],
+            schedule.weight_decay,
+        )
+        self._penalty = None
+        if schedule.regularizer is not None and schedule.reg_strength > 0:
+            self._penalty = PENALTIES[schedule.regularizer](network)
+
+    def run_epoch(self) -> dict[str, float]:
+        """Return the epoch's mean data loss and penalty, and its last learning rate."""
+        data, schedule = self.objective.data, self.schedule
+        random = np.random.default_rng([self.seed, self.epoch])
+        # Batches of equal size, so that no step rests on a handful of molecules.
+        batches = np.array_split(
+            random.permutation(len(data)), math.ceil(len(data) / schedule.batch_size)
+        )
+        sums = np.zeros(2)
+        self.network.train()
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(int(random.integers(2**62)))
+            for index, rows in enumerate(batches):
+                rate = self._rate(self.epoch * len(batches) + index, schedule.epochs * len(batches))
+                sums += self._step(rows, random.integers(2**30, size=len(rows)), rate)
+        self.network.eval()
+        self.epoch += 1
+        loss, penalty = (sums / len(batches)).tolist()
+        return {"train_loss": loss, "penalty": penalty, "learning_rate": rate}
+
+    def _step(self, rows: np.ndarray, conformers: np.ndarray, rate: float) -> tuple[float, float]:
+        batch = self.objective.data.batch(rows, conformers, self.device)
+        total = loss = self.objective(self.network, batch, rows)
+        penalty = torch.zeros(())
+        if self._penalty is not None:
+            penalty = self._penalty()
+            total = loss + self.schedule.reg_strength * penalty
+        for parameter in self._parameters:
+            parameter.grad = None
+        total.backward(inputs=self._parameters)
+        grads = [p.grad for p in self._parameters if p.grad is not None]
+        size = float(torch.stack(torch._foreach_norm(grads)).norm())
+        if not math.isfinite(total.item() + size):
+            raise DivergenceError(
+                f"the loss became non-finite in epoch {self.epoch + 1}. Lower learning_rate (now "
+                f"{self.schedule.learning_rate:g}), check that coordinates are in Å, and keep "
+                "epsilon set if you turned it off"
+            )
+        if self.schedule.clip is not None and size > self.schedule.clip:
+            torch._foreach_mul_(grads, self.schedule.clip / size)
+        self._optimizer.step(rate)
+        return loss.item(), penalty.item()
+
+    def _rate(self, step: int, steps: int) -> float:
+        rise = min(1.0, (step + 1) / max(1.0, self.schedule.warmup * steps))
+        return self.schedule.learning_rate * rise * 0.5 * (1 + math.cos(math.pi * step / steps))
+
+    def state(self) -> dict[str, Tensor]:
+        """What a checkpoint needs besides the weights and the epoch."""
+        state = {f"optimizer.{k}": v for k, v in self._optimizer.state().items()}
+        if self._penalty is not None:
+            state |= {f"penalty.{k}": v for k, v in self._penalty._state().items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor], epoch: int) -> None:
+        self.epoch = epoch
+        self._optimizer.restore(within(state, "optimizer."))
+        if self._penalty is not None:
+            self._penalty._restore(within(state, "penalty."))
