@@ -38,7 +38,9 @@ class _ForgivingLoader(importlib.machinery.SourceFileLoader):
                 del sys.modules[name]
 
             def missing(name: str) -> Any:
-                raise AttributeError(f"{_GRAPHBOLT}.{name} is unavailable with this torch ({cause})")
+                raise AttributeError(
+                    f"{_GRAPHBOLT}.{name} is unavailable with this torch ({cause})"
+                )
 
             placeholder = ModuleType(_GRAPHBOLT)
             vars(placeholder)["__getattr__"] = missing

@@ -1,12 +1,13 @@
 """Molecules in, graphs out: file readers, the featurizer and the scaffold splitter."""
 
+from dgl_egnn_adapters.errors import MoleculeError, ReadError
+from dgl_egnn_adapters.io import MoleculeTable, iter_records, read_molecules
+from dgl_egnn_adapters.structure import Structure
+
 from dgl_egnn.featurize.dgl_graphs import to_graph
 from dgl_egnn.featurize.featurizer import MoleculeFeaturizer
 from dgl_egnn.featurize.inputs import DataWarning
 from dgl_egnn.featurize.splitter import ScaffoldKFold
-from dgl_egnn_adapters.errors import MoleculeError, ReadError
-from dgl_egnn_adapters.io import MoleculeTable, iter_records, read_molecules
-from dgl_egnn_adapters.structure import Structure
 
 __all__ = [
     "DataWarning",

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from dgl_egnn_adapters.structure import Structure
+from dgl_egnn_adapters.templates import with_bonds_of
 
 from dgl_egnn._checks import check_choice, check_integer
 from dgl_egnn._files import replacing
-from dgl_egnn_adapters.structure import Structure
-from dgl_egnn_adapters.templates import with_bonds_of
 
 __all__ = ["QM9_TARGETS", "load_qm9"]
 

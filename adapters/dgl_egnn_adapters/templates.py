@@ -28,15 +28,15 @@ def with_bonds_of(structure: Structure, smiles: str) -> Structure:
 
 
 def _matched(structure: Structure, mol: Chem.Mol) -> Chem.Mol | None:
-    z, heavy = atomic_numbers(mol), int((structure.z > 1).sum())
-    if structure.pos is None or not np.array_equal(z, structure.z) or (z[:heavy] == 1).any():
+    z, is_heavy = structure.z, structure.z > 1
+    heavy, light = np.flatnonzero(is_heavy), np.flatnonzero(~is_heavy)
+    if structure.pos is None or not np.array_equal(atomic_numbers(mol), z[[*heavy, *light]]):
         return None
     lengths = distances(structure.pos, structure.pos)
     # RDKit appends hydrogens in the order of the atoms that carry them.
-    by_carrier = np.argsort(lengths[heavy:, :heavy].argmin(1), kind="stable")
-    order = np.concatenate([np.arange(heavy), heavy + np.argsort(by_carrier)])
-    mol = Chem.RenumberAtoms(mol, order.tolist())
-    longest = np.where(np.outer(z > 1, z > 1), 1.75, 1.3)
+    by_carrier = np.argsort(lengths[np.ix_(light, heavy)].argmin(1), kind="stable")
+    mol = Chem.RenumberAtoms(mol, np.argsort([*heavy, *light[by_carrier]]).tolist())
+    longest = np.where(np.outer(is_heavy, is_heavy), 1.75, 1.3)
     if (Chem.GetAdjacencyMatrix(mol) * lengths > longest).any():
         return None
     Chem.SanitizeMol(mol)

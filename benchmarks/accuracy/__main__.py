@@ -4,7 +4,9 @@ import argparse
 import itertools
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 for _name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[_name] = "1"  # Before NumPy and torch load: every method gets one core.
@@ -18,25 +20,40 @@ from benchmarks.records import RESULTS, Records, cpu_seconds, processor  # noqa:
 METHODS = ["dgl-egnn", "chemprop", "forest"]
 
 
-def ours(task: Task, seed: int) -> np.ndarray:
-    """The default estimator, with nothing cached."""
+def our_features(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """What the default estimator computes from molecules, with nothing cached."""
+    from dgl_egnn import MoleculeFeaturizer
+
+    featurizer = MoleculeFeaturizer(on_invalid="nan")
+    return featurizer.fit_transform(task.train.molecules), featurizer.transform(task.test.molecules)
+
+
+def ours(task: Task, seed: int, features: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     from dgl_egnn import EGNNClassifier, EGNNRegressor
 
+    train, test = features
     y = task.train.y[:, 0] if task.train.y.shape[1] == 1 else task.train.y
-    kind = EGNNClassifier if task.classify else EGNNRegressor
-    model = kind(random_state=seed, n_jobs=1, on_invalid="nan", verbose=0)
-    model.fit(task.train.molecules, y)
-    if isinstance(model, EGNNClassifier):
-        predicted = model.predict_proba(task.test.molecules)
+    if task.classify:
+        classifier = EGNNClassifier(random_state=seed, on_invalid="nan").fit(train, y)
+        predicted = classifier.predict_proba(test)
         predicted = predicted[:, 1] if y.ndim == 1 else predicted
     else:
-        predicted = model.predict(task.test.molecules)
+        predicted = EGNNRegressor(random_state=seed, on_invalid="nan").fit(train, y).predict(test)
     # A refused test molecule still counts, with the training mean as its prediction.
     return np.where(np.isnan(predicted), np.nanmean(y, axis=0), predicted)
 
 
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, np.ndarray]:
+    """The result, and the wall and processor seconds that it took."""
+    start = np.array([time.perf_counter(), cpu_seconds()])
+    return function(*arguments), np.array([time.perf_counter(), cpu_seconds()]) - start
+
+
 def table(records: Records) -> str:
-    """Mean ± standard deviation over seeds, and mean wall time, as Markdown."""
+    """Mean ± standard deviation over seeds, and mean processor time, as Markdown.
+
+    On one thread that is the wall time of an idle machine; the records hold both.
+    """
     lines = ["| Set | Metric | " + " | ".join(METHODS) + " |", "|---" * 5 + "|"]
     totals = dict.fromkeys(METHODS, 0.0)
     for name, metric in METRICS.items():
@@ -47,10 +64,10 @@ def table(records: Records) -> str:
                 cells.append("not run")
                 continue
             scores = [run["score"] for run in runs]
-            wall = float(np.mean([run["wall"] for run in runs]))
-            totals[method] += wall
+            seconds = float(np.mean([run["cpu"] for run in runs]))
+            totals[method] += seconds
             spread = f" ± {np.std(scores, ddof=1):.3f}" if len(runs) > 1 else ""
-            cells.append(f"{np.mean(scores):.3f}{spread} ({wall:.0f} s)")
+            cells.append(f"{np.mean(scores):.3f}{spread} ({seconds:.0f} s)")
         lines.append(f"| {name} | {metric.upper()} | " + " | ".join(cells) + " |")
     lines.append("| all | time | " + " | ".join(f"{t:.0f} s" for t in totals.values()) + " |")
     return "\n".join(lines)
@@ -66,24 +83,31 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=RESULTS / "accuracy.jsonl")
     args = parser.parse_args()
     records = Records(args.results)
-    for seed, name, method in itertools.product(args.seeds, args.tasks, args.methods):
-        if records.find(method=method, task=name, seed=seed):
+    featurize = {"dgl-egnn": our_features, "forest": peers.forest_features}
+    fit_and_predict = {
+        "dgl-egnn": ours,
+        "forest": peers.forest,
+        "chemprop": lambda task, seed, _: peers.chemprop(task, seed, args.chemprop),
+    }
+    for name, method in itertools.product(args.tasks, args.methods):
+        seeds = [s for s in args.seeds if not records.find(method=method, task=name, seed=s)]
+        if not seeds:
             continue
         task = load_task(name, args.data)
-        wall, cpu = time.perf_counter(), cpu_seconds()
-        if method == "chemprop":
-            predicted = peers.chemprop(task, seed, args.chemprop)
-        else:
-            predicted = (peers.forest if method == "forest" else ours)(task, seed)
-        records.add(
-            method=method,
-            task=name,
-            seed=seed,
-            wall=round(time.perf_counter() - wall, 1),
-            cpu=round(cpu_seconds() - cpu, 1),
-            score=score(task.metric, task.test.y, predicted),
-            processor=processor(),
-        )
+        # Features do not depend on the seed, so they are made once and charged to every run.
+        features, shared = timed(featurize.get(method, lambda _: None), task)
+        for seed in seeds:
+            predicted, own = timed(fit_and_predict[method], task, seed, features)
+            wall, cpu = (shared + own).round(1).tolist()
+            records.add(
+                method=method,
+                task=name,
+                seed=seed,
+                wall=wall,
+                cpu=cpu,
+                score=score(task.metric, task.test.y, predicted),
+                processor=processor(),
+            )
     print(table(records))
 
 

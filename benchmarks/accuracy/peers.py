@@ -39,9 +39,14 @@ def chemprop(task: Task, seed: int, command: str) -> np.ndarray:
             return np.array([[float(row[t]) for t in targets] for row in csv.DictReader(file)])
 
 
-def forest(task: Task, seed: int) -> np.ndarray:
-    """200 trees a target, on RDKit's descriptors and 1,024 Morgan counts."""
-    train, test = _table(task.train.smiles), _table(task.test.smiles)
+def forest_features(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """RDKit's descriptors and 1,024 Morgan counts."""
+    return _table(task.train.smiles), _table(task.test.smiles)
+
+
+def forest(task: Task, seed: int, features: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """200 trees a target."""
+    train, test = features
     columns = []
     for y in task.train.y.T:
         known = ~np.isnan(y)

@@ -62,7 +62,7 @@ def certify_losses(
     y: np.ndarray,
     caps: np.ndarray | None,
     delta: float,
-    bits: int = 0,
+    bits: float = 0,
 ) -> dict[str, Any]:
     """The numbers of a `Certificate`, for (n, T) predictions and labels, NaN where unlabelled.
 

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from dgl_egnn.bounds._bound import K_PSI, Matrix
 from dgl_egnn.bounds._rules import Pair
 from dgl_egnn.fitted.state import Limits
-from dgl_egnn.nn import EGNN
+from dgl_egnn.nn import EGNN, MPNN, SchNet
 from dgl_egnn.nn._radial import GaussianBasis
+from dgl_egnn.nn._schnet import ShiftedSoftplus
 from dgl_egnn.spectral._matrices import exact_norm, find_weights
 
 # With t = d / spacing: Σ exp(−(t − k)²) ≤ 1.773 and Σ (t − k)² exp(−(t − k)²) ≤ 0.888.
@@ -46,7 +47,9 @@ class Propagator:
         self._weights = {id(weight.module): weight for weight in find_weights(network)}
         self._used: set[int] = set()
 
-    def matrix(self, name: str, role: str, layer: int, weight: int, values: Tensor, x: Pair) -> Pair:
+    def matrix(
+        self, name: str, role: str, layer: int, weight: int, values: Tensor, x: Pair
+    ) -> Pair:
         self.matrices.append(describe(self.prefix + name, role, layer, weight, values))
         return x.affine(self.matrices[-1].norm)
 
@@ -64,9 +67,7 @@ class Propagator:
             return self.matrix(w.name, w.role, w.layer, w.coefficient, augmented(step), x)
         if type(step) is nn.SiLU:
             return x.times(K_PSI)
-        if type(step).__name__ == "ShiftedSoftplus" and type(step).__module__.startswith("dgl_egnn"):
-            return x
-        if type(step) in (nn.ReLU, nn.Tanh, nn.Identity, nn.Dropout):
+        if type(step) in (ShiftedSoftplus, nn.ReLU, nn.Tanh, nn.Identity, nn.Dropout):
             return x
         raise NoBound(f"bound() has no rule for the step {type(step).__name__}; use certify()")
 
@@ -114,7 +115,30 @@ def _egnn(p: Propagator, model: Any) -> Pair:
     return h
 
 
-_BACKBONES: dict[type, Callable[[Propagator, Any], Pair]] = {EGNN: _egnn}
+def _schnet(p: Propagator, model: Any) -> Pair:
+    h = p.apply(model.embed, p.input)
+    for layer in model.layers:
+        edge = p.edge_inputs(
+            p.input, GaussianBasis(layer.num_radial, layer.cutoff), layer.edge_feat_size
+        )
+        message = p.apply(layer.source, h) * p.apply(layer.phi_filter, edge)
+        h = h + p.apply(layer.phi_h, message.times(p.limits.degree))
+    return h
+
+
+def _mpnn(p: Propagator, model: Any) -> Pair:
+    h = p.apply(model.embed, p.input)
+    for layer in model.layers:
+        message = p.apply(layer.phi_mu, h + h + p.input if layer.edge_feat_size else h + h)
+        h = h + p.apply(layer.phi_h, h + message.times(p.limits.degree))
+    return h
+
+
+_BACKBONES: dict[type, Callable[[Propagator, Any], Pair]] = {
+    EGNN: _egnn,
+    SchNet: _schnet,
+    MPNN: _mpnn,
+}
 _MISSING = {
     "DimeNet": "spherical basis and its sum over triplets",
     "PaiNN": "vector channels",

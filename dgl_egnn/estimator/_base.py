@@ -10,14 +10,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dgl_egnn.bounds import Bound, Certificate
+from dgl_egnn.bounds._conformal import threshold
 from dgl_egnn.bounds._fitted import model_bound
 from dgl_egnn.estimator._certifying import certify
+from dgl_egnn.estimator._evidence import Observer
 from dgl_egnn.estimator._explanation import Explanation, explain_row
 from dgl_egnn.estimator._fitting import Fit
 from dgl_egnn.estimator._labels import read_sample_weight, target_names
 from dgl_egnn.estimator._parameters import to_json
 from dgl_egnn.estimator._recipe import PAPER, Recipe, check_device
-from dgl_egnn.estimator._rows import Rows, featurized, like_training, warn_of_new_elements
+from dgl_egnn.estimator._rows import Rows, featurized, like_training
 from dgl_egnn.featurize.featurizer import MoleculeFeaturizer
 from dgl_egnn.featurize.inputs import read_table
 from dgl_egnn.fitted import applicability
@@ -28,6 +30,7 @@ from dgl_egnn.persistence.model_file import decode, encode
 
 class BaseEGNN(BaseEstimator):
     _state: State
+    _observer: Observer | None = None  # The last fit's data. It is never saved.
 
     def __init__(
         self,
@@ -144,7 +147,7 @@ class BaseEGNN(BaseEstimator):
 
         Args:
             X, y: molecules never trained on; by default those that ``fit`` held out. For
-                "compression", the training data.
+                "compression", all the data; by default the training part of the last fit.
             cap: errors count at most this much, in the target's units. Choose it before looking
                 at them. By default twice the standard deviation of the training targets.
             method: "holdout", or "compression", which certifies a quantized copy of the model.
@@ -160,6 +163,17 @@ class BaseEGNN(BaseEstimator):
     def _read_labels(self, y: Any, rows: int, fitted: bool) -> tuple[np.ndarray, Schema]:
         raise NotImplementedError
 
+    def _errors(self, predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(n, T) absolute errors, or 1 − the probability given to the true class."""
+        raise NotImplementedError
+
+    def _thresholds(self, coverage: float) -> np.ndarray:
+        """(T,) conformal limits on those errors."""
+        evidence = self._state.evidence
+        errors = self._errors(evidence.held_out_predicted, evidence.held_out_y)
+        pairs = zip(errors.T, self.target_names_, strict=True)
+        return np.array([threshold(own, coverage, name) for own, name in pairs])
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, forces: Any) -> Self:
         recipe, table = Recipe(self.get_params(deep=False)), read_table(X)
         if not table.molecules:
@@ -170,9 +184,9 @@ class BaseEGNN(BaseEstimator):
         if isinstance(self.warm_start, str | os.PathLike):
             earlier = decode(Path(self.warm_start).read_bytes(), str(self.warm_start))[0]
         fit = Fit(recipe, table, labels, schema, weights, forces, earlier, self._how())
-        state, interrupted = fit.run()
+        state, observer, self.interrupted_ = fit.run()
         self._adopt(state)
-        self.interrupted_ = interrupted
+        self._observer = observer
         return self
 
     def _adopt(self, state: State) -> None:
@@ -201,9 +215,8 @@ class BaseEGNN(BaseEstimator):
         state = self._state
         state.model.to(check_device(self.device))
         table = like_training(read_table(X), state)
-        rows = featurized(table, state.settings, self.on_invalid, **self._how())
-        warn_of_new_elements(rows, state.model.elements)
-        return rows
+        elements = state.model.elements
+        return featurized(table, state.settings, self.on_invalid, elements, **self._how())
 
     def _predict(self, rows: Rows) -> np.ndarray:
         """(n, members, outputs), with NaN in invalid rows."""
@@ -240,6 +253,7 @@ class BaseEGNN(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         # Pickles hold the model file's bytes, so they outlive changes to our private classes.
         state = dict(super().__getstate__())
+        state.pop("_observer", None)
         if "_state" in state:
             state["_state"] = encode(self._state, {})
         return state

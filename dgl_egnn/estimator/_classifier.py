@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from dgl_egnn.bounds._conformal import threshold
 from dgl_egnn.estimator._base import BaseEGNN
 from dgl_egnn.estimator._certifying import decisions
 from dgl_egnn.estimator._labels import mean_score, read_classes, targets_like_training
@@ -104,7 +103,13 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
         If new molecules are drawn like the held-out ones, a set holds the true label with
         probability at least ``coverage``, on average over molecules and over held-out sets.
         """
-        return self._sets(self._predict(self._rows(X)).mean(1), coverage)
+        predicted = self._predict(self._rows(X)).mean(1)
+        inside = self._inside(predicted, coverage)
+        sets = [[set(self.classes_[own].tolist()) for own in row] for row in inside]
+        return [
+            None if invalid else row if len(row) > 1 else row[0]
+            for row, invalid in zip(sets, np.isnan(predicted[:, 0]), strict=True)
+        ]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, averaged over targets, on the rows that have a label and a prediction."""
@@ -132,19 +137,14 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
             return np.stack([1 - predicted, predicted], axis=-1)
         return self._all_classes(predicted)[:, None]
 
-    def _sets(self, predicted: np.ndarray, coverage: float) -> list[Any]:
-        evidence = self._state.evidence
-        truth = np.nan_to_num(evidence.held_out_y).astype(int)[..., None]
-        given = np.take_along_axis(self._by_target(evidence.held_out_predicted), truth, -1)[..., 0]
-        scores = np.where(np.isnan(evidence.held_out_y), np.nan, 1 - given).T
-        pairs = zip(scores, self.target_names_, strict=True)
-        limits = np.array([threshold(own, coverage, name) for own, name in pairs])
-        inside = 1 - self._by_target(predicted) <= limits[:, None]
-        sets = [[set(self.classes_[own].tolist()) for own in row] for row in inside]
-        return [
-            None if invalid else row if len(row) > 1 else row[0]
-            for row, invalid in zip(sets, np.isnan(predicted[:, 0]), strict=True)
-        ]
+    def _errors(self, predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        chances = self._by_target(predicted)
+        given = (chances * (labels[..., None] == np.arange(chances.shape[2]))).sum(2)
+        return np.where(np.isnan(labels), np.nan, 1 - given)
+
+    def _inside(self, predicted: np.ndarray, coverage: float) -> np.ndarray:
+        """(n, targets, classes): which labels are in the conformal sets."""
+        return 1 - self._by_target(predicted) <= self._thresholds(coverage)[:, None]
 
     def _output(self, target: Any) -> int:
         trained = self._state.schema.trained_classes

@@ -20,12 +20,13 @@ from dgl_egnn.training.losses import Objective
 class Observer:
     """
     Attributes:
-        y: all rows' targets; classes are numbered as the network's outputs, and others are −1.
+        labels, y: all rows' targets, with classes numbered as in the schema and as the outputs.
         validation: the labelled ones of ``split.independent``, if there are any.
     """
 
     rows: Rows
     split: Split
+    labels: np.ndarray
     y: np.ndarray
     train: Packed
     validation: Objective | None
@@ -61,8 +62,7 @@ class Observer:
                 row["gap"] = held_out - row["train_risk"]
         return row
 
-    def evidence(self, model: Model, earlier_keys: np.ndarray, labels: np.ndarray) -> Evidence:
-        """``labels`` is y as it was read, with classes numbered as in the schema."""
+    def evidence(self, model: Model, earlier_keys: np.ndarray) -> Evidence:
         split, train = self.split, self.train
         predicted = np.zeros((0, model.architecture.outputs))
         if self.validation is not None:
@@ -80,7 +80,7 @@ class Observer:
             label_range=self.label_range,
             trained_keys=np.unique(np.concatenate([earlier_keys, *keys])),
             held_out_rows=split.held_out,
-            held_out_y=labels[split.independent],
+            held_out_y=self.labels[split.independent],
             held_out_predicted=predicted,
             reference=embedded.astype(np.float32),
             isolation=np.sort(isolation(embedded)),

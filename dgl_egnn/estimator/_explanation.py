@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from dgl_egnn_adapters.depiction import draw_svg
+from dgl_egnn_adapters.descriptors import atom_table
+from dgl_egnn_adapters.geometry import distances
+from dgl_egnn_adapters.structure import Structure
 
 from dgl_egnn.estimator._rows import Rows
 from dgl_egnn.featurize.molecule import ready
 from dgl_egnn.featurize.run import to_structure
 from dgl_egnn.fitted.attribution import attribute
 from dgl_egnn.fitted.state import State
-from dgl_egnn_adapters.depiction import draw_svg
-from dgl_egnn_adapters.descriptors import atom_table
-from dgl_egnn_adapters.geometry import distances
-from dgl_egnn_adapters.structure import Structure
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from dgl_egnn.estimator import _forces
 from dgl_egnn.estimator._evidence import Observer
-from dgl_egnn.estimator._labels import class_weights, target_names
+from dgl_egnn.estimator._labels import as_outputs, class_weights, target_names
 from dgl_egnn.estimator._recipe import Recipe
 from dgl_egnn.estimator._rows import Rows, featurized, like_training
 from dgl_egnn.estimator._split import Split, first_guess, split
@@ -47,14 +47,14 @@ class Fit:
     earlier: State | None
     how: dict[str, Any]
 
-    def run(self) -> tuple[State, bool]:
-        """Return the state, and whether training was interrupted."""
+    def run(self) -> tuple[State, Observer, bool]:
+        """Return the state, the data that it was measured on, and whether training was interrupted."""
         params, earlier = self.recipe.params, self.earlier
         table = self.table if earlier is None else like_training(self.table, earlier)
         seed = self._seed()
         ranks = np.random.default_rng([seed, 0]).permutation(len(table.molecules))
         settings = self._settings(first_guess(ranks, params["validation_fraction"]))
-        rows = featurized(table, settings, params["on_invalid"], **self.how)
+        rows = featurized(table, settings, params["on_invalid"], None, **self.how)
         if self.forces is not None:
             _forces.check_differentiable(rows, settings, params["model"])
             _forces.attach(rows, self.forces)
@@ -84,7 +84,7 @@ class Fit:
         if len(parts.independent):
             held_out = rows.pack(model, parts.independent)
             validation = self._objective(model, held_out, y[parts.independent], np.ones(1))
-        observer = Observer(rows, parts, y, data, validation, params["track_bound"])
+        observer = Observer(rows, parts, self.labels, y, data, validation, params["track_bound"])
         schedule = self.recipe.schedule(len(data))
         checkpoints = None
         if params["checkpoint_dir"] is not None:
@@ -101,8 +101,10 @@ class Fit:
         history, interrupted = train(
             model, objective, schedule, seeds, device, observer, checkpoints, self.how["verbose"]
         )
-        evidence = observer.evidence(model, trained, self.labels)
-        return State(model, settings, schema, evidence, history, _steps(rows)), interrupted
+        state = State(
+            model, settings, schema, observer.evidence(model, trained), history, _steps(rows)
+        )
+        return state, observer, interrupted
 
     @property
     def _members(self) -> int:
@@ -134,7 +136,9 @@ class Fit:
             warn(f"{describe_rows(np.flatnonzero(~labelled).tolist())}: no label (NaN), so skipped")
         train = parts.train[(labelled & (self.sample_weight > 0))[parts.train]]
         if len(train) == 0:
-            raise ValueError("no row is left to train on: each is invalid, unlabelled or weightless")
+            raise ValueError(
+                "no row is left to train on: each is invalid, unlabelled or weightless"
+            )
         names = target_names(self.schema, self.labels.shape[1])
         for column in np.flatnonzero(np.isnan(self.labels[train]).all(0))[:1]:
             raise ValueError(f"the target {names[column]} has no label in the training part")
@@ -146,10 +150,8 @@ class Fit:
         columns = self.labels.shape[1]
         if schema.classes is None or columns > 1:
             return "regression" if schema.classes is None else "multilabel", self.labels, columns
-        seen = np.unique(self.labels[train])
-        schema.trained_classes = seen.astype(int).tolist()
-        y = np.where(np.isin(self.labels, seen), np.searchsorted(seen, self.labels), -1.0)
-        return "multiclass", y, len(seen)
+        schema.trained_classes = seen = np.unique(self.labels[train]).astype(int).tolist()
+        return "multiclass", as_outputs(self.labels, schema), len(seen)
 
     def _architecture(self, data: Packed, settings: Settings, outputs: int) -> Architecture:
         if self.forces is not None and outputs != 1:

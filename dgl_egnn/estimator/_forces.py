@@ -20,7 +20,7 @@ def check_differentiable(rows: Rows, settings: Settings, model: str) -> None:
         molecule = rows.molecules[row]
         if molecule.step != "given" or len(molecule.z) != to_structure(molecule.source).num_atoms:
             raise ValueError(
-                f"row {row} ({molecule.label!r}): forces need 3D coordinates for every atom"
+                f"row {row} ({molecule.label}): forces need 3D coordinates for every atom"
             )
 
 
@@ -33,7 +33,6 @@ def attach(rows: Rows, forces: Any) -> None:
         own = molecule.forces if forces is True else np.asarray(forces[row], dtype=np.float32)
         if own is None or own.shape != (len(molecule.z), 3) or not np.isfinite(own).all():
             raise ValueError(
-                f"row {row} ({molecule.label!r}): needs finite forces of shape "
-                f"({len(molecule.z)}, 3)"
+                f"row {row} ({molecule.label}): needs finite forces of shape ({len(molecule.z)}, 3)"
             )
         rows.molecules[row] = replace(molecule, forces=own)

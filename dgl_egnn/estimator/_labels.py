@@ -58,7 +58,9 @@ def read_classes(y: Any, rows: int, classes: list[Any] | None = None) -> tuple[n
     for place, cell in np.ndenumerate(cells):
         if not is_missing(cell) and cell != "":
             labels[place] = label = cell.item() if isinstance(cell, np.generic) else cell
-            if not isinstance(label, str | int) and not (isinstance(label, float) and label % 1 == 0):
+            if not isinstance(label, str | int) and not (
+                isinstance(label, float) and label % 1 == 0
+            ):
                 raise ValueError(
                     f"row {place[0]} of {names[place[1]]}: {label!r} is not a class label; "
                     "continuous targets need EGNNRegressor"
@@ -77,6 +79,13 @@ def read_classes(y: Any, rows: int, classes: list[Any] | None = None) -> tuple[n
         values[place] = positions.get(label, -1)
     schema.classes = classes
     return values, schema
+
+
+def as_outputs(labels: np.ndarray, schema: Schema) -> np.ndarray:
+    """Renumber classes as the network's outputs, with −1 where it has none."""
+    if (seen := schema.trained_classes) is None:
+        return labels
+    return np.where(np.isin(labels, seen), np.searchsorted(seen, labels), -1.0)
 
 
 def read_sample_weight(sample_weight: Any, rows: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What each parameter means when it is left at None."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,6 +69,8 @@ class Recipe:
         check_choice("on_invalid", p["on_invalid"], ("raise", "nan"))
         check_choice("track_bound", p["track_bound"], (True, False))
         check_number("validation_fraction", p["validation_fraction"], 0, 1, allow_low=True)
+        if not isinstance(p["warm_start"], bool | str | os.PathLike):
+            raise ValueError(f"warm_start must be True, False or a path, not {p['warm_start']!r}")
         check_integer("n_ensemble", p["n_ensemble"], 1)
         check_jobs(p["n_jobs"])
         check_device(p["device"])
@@ -102,7 +105,9 @@ class Recipe:
 
     @property
     def training(self) -> dict[str, Any]:
-        return (_PAPER_TRAINING if self.paper else _TRAINING) | dict(self.params["train_params"] or {})
+        return (_PAPER_TRAINING if self.paper else _TRAINING) | dict(
+            self.params["train_params"] or {}
+        )
 
     @property
     def charge_powers(self) -> int:
@@ -119,15 +124,16 @@ class Recipe:
         return given if given is not None else PAPER[name] if self.paper else default
 
     def featurizer(self, forces: bool) -> MoleculeFeaturizer:
-        if self.params["featurizer"] is not None:
-            return self.params["featurizer"]
+        """The user's featurizer, with each "auto" that the model decides filled in."""
+        wanted: dict[str, Any] = {}
+        if self.paper or forces:
+            wanted = {"features": "element", "hydrogens": True}
         if self.paper:
-            return MoleculeFeaturizer(features="element", hydrogens=True, graph="complete")
-        if forces:
-            return MoleculeFeaturizer(features="element", hydrogens=True)
+            wanted["graph"] = "complete"
         if self.params["model"] == "mpnn":  # Even its edges must not come from the geometry.
-            return MoleculeFeaturizer(graph="bonds")
-        return MoleculeFeaturizer()
+            wanted["graph"] = "bonds"
+        own = (self.params["featurizer"] or MoleculeFeaturizer()).get_params()
+        return MoleculeFeaturizer(**own | {k: v for k, v in wanted.items() if own[k] == "auto"})
 
     def architecture(
         self, data: Packed, settings: Settings, outputs: int, forces: bool
@@ -166,10 +172,12 @@ class Recipe:
         return Schedule(
             epochs=int(self._value("epochs", max(10, min(60, round(1500 / math.sqrt(molecules)))))),
             batch_size=int(self._value("batch_size", 32)),
-            learning_rate=float(self._value("learning_rate", 3e-3)),
+            learning_rate=float(self._value("learning_rate", 1e-2)),
             regularizer=self.params["regularizer"],
             reg_strength=float(self._value("reg_strength", 1e-4)),
-            **{key: plain(training[key]) for key in ("optimizer", "weight_decay", "warmup", "clip")},
+            **{
+                key: plain(training[key]) for key in ("optimizer", "weight_decay", "warmup", "clip")
+            },
         )
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from dgl_egnn.bounds._conformal import threshold
 from dgl_egnn.estimator._base import BaseEGNN
 from dgl_egnn.estimator._forces import check_differentiable
 from dgl_egnn.estimator._labels import mean_score, read_targets, targets_like_training
@@ -72,7 +71,7 @@ class EGNNRegressor(RegressorMixin, BaseEGNN):
         probability at least ``coverage``, on average over molecules and over held-out sets.
         """
         predicted = self._predict(self._rows(X)).mean(1)
-        reach = self._half_widths(coverage)
+        reach = self._thresholds(coverage)
         return self._shaped(predicted - reach), self._shaped(predicted + reach)
 
     def predict_forces(self, X: Any) -> list[np.ndarray | None]:
@@ -96,11 +95,8 @@ class EGNNRegressor(RegressorMixin, BaseEGNN):
         by_row = dict(zip(rows.valid.tolist(), forces, strict=True))
         return rows.spread(energies), [by_row.get(row) for row in range(len(rows.molecules))]
 
-    def _half_widths(self, coverage: float) -> np.ndarray:
-        evidence = self._state.evidence
-        errors = np.abs(evidence.held_out_predicted - evidence.held_out_y).T
-        pairs = zip(errors, self.target_names_, strict=True)
-        return np.array([threshold(own, coverage, name) for own, name in pairs])
+    def _errors(self, predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.abs(predicted - labels)
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] if self._state.schema.flat else values

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from dgl_egnn_adapters.structure import element_symbol
 
-from dgl_egnn.featurize.inputs import Table, describe_rows, report, warn
+from dgl_egnn._checks import check_choice
+from dgl_egnn.featurize.inputs import Table, report
 from dgl_egnn.featurize.run import featurize_rows
 from dgl_egnn.featurize.settings import Settings
 from dgl_egnn.fitted.model import Model
 from dgl_egnn.fitted.state import State
 from dgl_egnn.graph.molecule import FeaturizedMolecule
 from dgl_egnn.graph.packed import Packed
-from dgl_egnn_adapters.structure import element_symbol
 
 
 @dataclass
@@ -37,9 +38,23 @@ class Rows:
         return np.array([m.keys[by_geometry] for m in self.molecules], dtype=np.int64)
 
 
-def featurized(table: Table, settings: Settings, on_invalid: str, **how: Any) -> Rows:
-    """``how`` holds the cache, the workers and the progress bar."""
+def featurized(
+    table: Table, settings: Settings, on_invalid: str, elements: list[int] | None, **how: Any
+) -> Rows:
+    """Featurize, then raise or warn.
+
+    Args:
+        elements: those that the model knows, if it is fitted.
+        how: the cache, the workers and the progress bar.
+    """
+    check_choice("on_invalid", on_invalid, ("raise", "nan"))
     molecules = featurize_rows(table.molecules, settings, **how)
+    if elements is not None:
+        molecules = [_noting_new_elements(molecule, set(elements)) for molecule in molecules]
+    if table.labels is not None:
+        molecules = [
+            replace(m, label=text) for m, text in zip(molecules, table.labels, strict=True)
+        ]
     names = table.extra_names or range(1, 1 + table.extras.shape[1])
     for row, column in np.argwhere(~(np.abs(table.extras) < 1e30)):
         cause = f"column {names[column]!r} of X is {table.extras[row, column]}, not a finite number"
@@ -62,14 +77,9 @@ def like_training(table: Table, state: State) -> Table:
     return table
 
 
-def warn_of_new_elements(rows: Rows, elements: list[int]) -> None:
-    known = set(elements)
-    found: dict[int, list[int]] = {}
-    for row in rows.valid.tolist():
-        for z in set(rows.molecules[row].z.tolist()) - known:
-            found.setdefault(z, []).append(row)
-    for z, where in sorted(found.items()):
-        warn(
-            f"{describe_rows(where)}: the element {element_symbol(z)} was never seen in training, "
-            "so the prediction is unreliable"
-        )
+def _noting_new_elements(molecule: FeaturizedMolecule, known: set[int]) -> FeaturizedMolecule:
+    notes = [
+        f"the element {element_symbol(z)} was never seen in training, so the result is unreliable"
+        for z in sorted(set(molecule.z.tolist()) - known)
+    ]
+    return replace(molecule, notes=(*molecule.notes, *notes)) if notes else molecule

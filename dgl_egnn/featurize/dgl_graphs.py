@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from dgl_egnn_adapters.convert import sanitize
+from dgl_egnn_adapters.errors import MoleculeError
+from dgl_egnn_adapters.structure import Structure
 from rdkit import Chem
 
 from dgl_egnn._dgl import dgl
@@ -11,9 +14,6 @@ from dgl_egnn.featurize.featurizer import MoleculeFeaturizer
 from dgl_egnn.featurize.inputs import label_of, warn
 from dgl_egnn.featurize.molecule import featurize, ready
 from dgl_egnn.featurize.run import to_structure
-from dgl_egnn_adapters.convert import sanitize
-from dgl_egnn_adapters.errors import MoleculeError
-from dgl_egnn_adapters.structure import Structure
 
 _ELEMENTS = np.array([1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 34, 35, 53])
 _ATOM_FIELDS = ("formal_charge", "implicit_hydrogens", "isotope")
@@ -43,9 +43,9 @@ def to_graph(molecule: Any, featurizer: MoleculeFeaturizer | None = None, **opti
         prepared = ready(structure, settings, featurizer._cache())
         conformer = featurize(structure, prepared, settings, "").conformers[0]
     except MoleculeError as error:
-        raise MoleculeError(f"{label_of(molecule)!r}: {error}") from None
+        raise MoleculeError(f"{label_of(molecule)}: {error}") from None
     for note in prepared.notes:
-        warn(f"{label_of(molecule)!r}: {note}")
+        warn(f"{label_of(molecule)}: {note}")
     src, dst = torch.from_numpy(conformer.ends.astype(np.int64).T.copy())
     graph = dgl.graph((src, dst), num_nodes=len(prepared.z))
     known = prepared.z[:, None] == _ELEMENTS

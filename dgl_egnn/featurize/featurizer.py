@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from dgl_egnn_adapters.errors import MoleculeError
+from dgl_egnn_adapters.perception import perceive
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from dgl_egnn._checks import check_choice, check_integer, check_jobs, check_number
 from dgl_egnn.featurize.inputs import read_table, report
 from dgl_egnn.featurize.run import featurize_rows, to_structure
 from dgl_egnn.featurize.settings import Settings
-from dgl_egnn_adapters.errors import MoleculeError
-from dgl_egnn_adapters.perception import perceive
 
 _SAMPLE = 200  # Molecules looked at to settle "auto".
 
@@ -28,7 +28,8 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
             alone. "auto" takes chemistry unless the input is periodic, carries forces, or has
             bonds that cannot be perceived.
         hydrogens: whether they are nodes. "auto": if most molecules come in 3D, with hydrogens.
-        graph: "radius", "complete", "knn" or "bonds".
+        graph: "radius", "complete", "knn" or "bonds". "auto" is "radius", except that an
+            estimator takes "bonds" for the MPNN.
         cutoff: of the radius graph, in Å.
         k: neighbours in the "knn" graph, plus any tied with the last.
         descriptors: give the head descriptors and a Morgan fingerprint. "auto": with chemistry.
@@ -50,7 +51,7 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
         *,
         features: str = "auto",
         hydrogens: bool | str = "auto",
-        graph: str = "radius",
+        graph: str = "auto",
         cutoff: float = 5.0,
         k: int = 12,
         descriptors: bool | str = "auto",
@@ -115,7 +116,7 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
     def _check(self) -> None:
         check_choice("features", self.features, ("auto", "chemistry", "element"))
         check_choice("hydrogens", self.hydrogens, ("auto", True, False))
-        check_choice("graph", self.graph, ("radius", "complete", "knn", "bonds"))
+        check_choice("graph", self.graph, ("auto", "radius", "complete", "knn", "bonds"))
         check_choice("descriptors", self.descriptors, ("auto", True, False))
         check_choice("conformers", self.conformers, ("etkdg", "fast"))
         check_choice("chirality", self.chirality, (True, False))
@@ -147,7 +148,7 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
         return Settings(
             features=features,
             hydrogens=bool(hydrogens),
-            graph=self.graph,
+            graph="radius" if self.graph == "auto" else self.graph,
             cutoff=float(self.cutoff),
             k=int(self.k),
             descriptors=self.descriptors is True

@@ -19,6 +19,7 @@ class Table:
     extras: np.ndarray  # (n, K) float64, NaN where missing.
     extra_names: list[str] | None  # Known for a DataFrame.
     column_names: list[str] | None
+    labels: list[str] | None = None  # How messages name each row, where a file knows better.
 
 
 def is_dgl_graph(item: object) -> bool:
@@ -27,6 +28,8 @@ def is_dgl_graph(item: object) -> bool:
 
 def read_table(X: Any) -> Table:
     """Split a sequence, array, Series or DataFrame into its molecules and its numbers."""
+    if isinstance(X, Table):
+        return X
     if is_dgl_graph(X):
         X = sys.modules["dgl"].unbatch(X)
     single = isinstance(X, str | bytes | os.PathLike) or hasattr(X, "get_atomic_numbers")
@@ -84,15 +87,17 @@ def _number(value: Any) -> float:
 
 def _first_text(rows: list[list[Any]], column: int, name: str) -> str:
     index = next(i for i, row in enumerate(rows) if not _is_number(row[column]))
-    return f"{name} (row {index}: {label_of(rows[index][column])!r})"
+    return f"{name} (row {index}: {label_of(rows[index][column])})"
 
 
 def label_of(item: Any) -> str:
     """A short name for a molecule in a message."""
     if isinstance(item, FeaturizedMolecule):
         return item.label
-    text = str(item) if isinstance(item, str) else getattr(item, "name", "") or type(item).__name__
-    return text if len(text) <= 60 else text[:57] + "..."
+    text = str(item) if isinstance(item, str) else getattr(item, "name", "")
+    if not text and not isinstance(item, str):
+        return "None" if item is None else type(item).__name__
+    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def describe_rows(rows: Sequence[int]) -> str:
@@ -111,13 +116,10 @@ def warn(message: str) -> None:
 def report(molecules: Sequence[FeaturizedMolecule], on_invalid: str) -> np.ndarray:
     """Raise or warn for the rows that failed, pass on the notes, and return the valid rows."""
     failed = [i for i, molecule in enumerate(molecules) if molecule.error is not None]
-    causes = [f"row {i} ({molecules[i].label!r}): {molecules[i].error}" for i in failed[:5]]
+    causes = [f"row {i} ({molecules[i].label}): {molecules[i].error}" for i in failed[:5]]
     if failed and on_invalid == "raise":
-        others = f" (so {'do' if failed[2:] else 'does'} {describe_rows(failed[1:])})"
-        raise ValueError(
-            f"{causes[0]}. It cannot be used{others if failed[1:] else ''}; "
-            'on_invalid="nan" skips such rows'
-        )
+        others = f" Also unusable: {describe_rows(failed[1:])}." if failed[1:] else ""
+        raise ValueError(f'{causes[0]}.{others} Use on_invalid="nan" to skip such rows')
     if failed:
         more = f"; and {len(failed) - 5:,} more" if len(failed) > 5 else ""
         warn(f"{len(failed):,} of {len(molecules):,} rows are unusable: {'; '.join(causes)}{more}")

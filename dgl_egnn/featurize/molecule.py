@@ -6,11 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from rdkit import rdBase
-
-from dgl_egnn.featurize.settings import Settings
-from dgl_egnn.graph import neighbours
-from dgl_egnn.graph.molecule import Conformer, FeaturizedMolecule
 from dgl_egnn_adapters import descriptors, shape
 from dgl_egnn_adapters.cache import ConformerCache
 from dgl_egnn_adapters.canonical import identity
@@ -20,6 +15,11 @@ from dgl_egnn_adapters.features import Chemistry
 from dgl_egnn_adapters.limits import MAX_EDGES
 from dgl_egnn_adapters.prepare import Prepared, prepare
 from dgl_egnn_adapters.structure import Structure
+from rdkit import rdBase
+
+from dgl_egnn.featurize.settings import Settings
+from dgl_egnn.graph import neighbours
+from dgl_egnn.graph.molecule import Conformer, FeaturizedMolecule
 
 
 def featurize_all(
@@ -42,7 +42,9 @@ def featurize_all(
 
 
 def ready(structure: Structure, settings: Settings, cache: str | None) -> Prepared:
-    if structure.periodic and (settings.graph != "radius" or settings.geometry or settings.chirality):
+    if structure.periodic and (
+        settings.graph != "radius" or settings.geometry or settings.chirality
+    ):
         raise MoleculeError(
             'a periodic cell needs graph="radius", and no geometry or chirality features'
         )

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from dgl_egnn_adapters.errors import MoleculeError
+from dgl_egnn_adapters.scaffolds import scaffold
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
@@ -11,8 +13,6 @@ from dgl_egnn._checks import check_integer
 from dgl_egnn.featurize.inputs import describe_rows, read_table, warn
 from dgl_egnn.featurize.run import to_structure
 from dgl_egnn.graph.molecule import FeaturizedMolecule
-from dgl_egnn_adapters.errors import MoleculeError
-from dgl_egnn_adapters.scaffolds import scaffold
 
 
 class ScaffoldKFold(BaseCrossValidator):

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from scipy.special import expit, softmax
 
+from dgl_egnn.fitted.scaling import Scaling
 from dgl_egnn.graph.molecule import FeaturizedMolecule
 from dgl_egnn.graph.packed import Batch, Packed
 from dgl_egnn.nn._network import Architecture, Network
-from dgl_egnn.fitted.scaling import Scaling
 
 
 @dataclass

@@ -36,4 +36,4 @@ class FeaturizedMolecule:
 
     def __repr__(self) -> str:
         state = self.error or f"{len(self.z)} atoms, coordinates: {self.step}"
-        return f"FeaturizedMolecule({self.label!r}, {state})"
+        return f"FeaturizedMolecule({self.label}, {state})"

@@ -67,7 +67,7 @@ class Head(nn.Module):
         table_size: int = 256,
         table_share: float = 0.5,
         table_dropout: float = 0.2,
-        fingerprint_scale: float = 1.0,
+        fingerprint_scale: float = 0.3,
         joint: bool = False,
     ) -> None:
         super().__init__()
@@ -77,7 +77,9 @@ class Head(nn.Module):
         self.extras = Standardize(extra_size, limit=100.0)
         pooled = in_size * (2 if readout == "both" else 1)
         last = 1 if readout == "dipole" else outputs
-        self.phi_out = mlp(pooled + extra_size + joint * descriptor_size, head_size or in_size, last)
+        self.phi_out = mlp(
+            pooled + extra_size + joint * descriptor_size, head_size or in_size, last
+        )
         self.table: nn.Sequential | None = None
         if descriptor_size and table_share > 0 and readout not in ("atomwise", "dipole"):
             self.descriptors = Standardize(descriptor_size, limit=5.0)
@@ -127,4 +129,6 @@ class Head(nn.Module):
         return torch.stack([self.phi_out(torch.cat([pooled, *scaled], dim=1)), hidden])
 
     def mix(self, branches: Tensor) -> Tensor:
-        return branches[0] if len(branches) == 1 else branches[0].lerp(branches[1], self.table_share)
+        return (
+            branches[0] if len(branches) == 1 else branches[0].lerp(branches[1], self.table_share)
+        )

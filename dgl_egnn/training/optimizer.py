@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 
 class Optimizer:
@@ -22,11 +23,12 @@ class Optimizer:
     def __init__(
         self, plain: Sequence[nn.Parameter], matrices: Sequence[nn.Parameter], weight_decay: float
     ) -> None:
-        groups = [
-            {"params": [p for p in plain if p.ndim >= 2], "weight_decay": weight_decay},
-            {"params": [p for p in plain if p.ndim < 2], "weight_decay": 0.0},
+        # AdamW's functional form is used, since the class takes seconds to import its compiler.
+        self._plain = list(plain)
+        self._adam = [
+            {"mean": torch.zeros_like(p), "square": torch.zeros_like(p), "steps": p.new_zeros(())}
+            for p in plain
         ]
-        self._adam = torch.optim.AdamW(groups, fused=True)
         self._weight_decay = weight_decay
         by_shape: dict[torch.Size, list[nn.Parameter]] = {}
         for matrix in matrices:
@@ -36,9 +38,25 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        for group in self._adam.param_groups:
-            group["lr"] = rate
-        self._adam.step()
+        for decay in (True, False):  # Biases do not decay.
+            pairs = zip(self._plain, self._adam, strict=True)
+            live = [(p, own) for p, own in pairs if p.grad is not None and (p.ndim > 1) == decay]
+            adamw(
+                [p for p, _ in live],
+                [p.grad for p, _ in live if p.grad is not None],
+                [own["mean"] for _, own in live],
+                [own["square"] for _, own in live],
+                [],
+                [own["steps"] for _, own in live],
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=rate,
+                weight_decay=self._weight_decay * decay,
+                eps=1e-8,
+                maximize=False,
+            )
         for stack, momentum in zip(self._stacks, self._momenta, strict=True):
             grads = torch.stack([torch.zeros_like(p) if p.grad is None else p.grad for p in stack])
             momentum.lerp_(grads, 1 - self.MOMENTUM)
@@ -50,19 +68,12 @@ class Optimizer:
             torch._foreach_add_(weights, update.unbind(), alpha=-rate * size)
 
     def state(self) -> dict[str, Tensor]:
-        adam = self._adam.state_dict()["state"]
-        flat = {f"adam.{i}.{key}": value for i, own in adam.items() for key, value in own.items()}
+        flat = {f"adam.{i}.{k}": v for i, own in enumerate(self._adam) for k, v in own.items()}
         return flat | {f"muon.{i}": momentum for i, momentum in enumerate(self._momenta)}
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        adam: dict[int, dict[str, Tensor]] = {}
-        for name, value in state.items():
-            kind, index, *key = name.split(".")
-            if kind == "muon":
-                self._momenta[int(index)].copy_(value)
-            else:
-                adam.setdefault(int(index), {})[key[0]] = value
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": adam})
+        for name, value in self.state().items():
+            value.copy_(state[name])
 
 
 def _orthogonalize(stack: Tensor) -> Tensor:

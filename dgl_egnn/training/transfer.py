@@ -5,7 +5,9 @@ import torch
 from dgl_egnn.nn._network import Network
 
 
-def inherit(network: Network, earlier: Network, in_size: int, added: int, keep_outputs: bool) -> None:
+def inherit(
+    network: Network, earlier: Network, in_size: int, added: int, keep_outputs: bool
+) -> None:
     """Copy the earlier weights, scalers included.
 
     Args:

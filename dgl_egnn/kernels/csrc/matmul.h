@@ -33,13 +33,16 @@ INLINE void tile(const Product *p, int64_t row, int64_t col, const int R, const 
             acc[r][v] = p->start ? AT(p->start + (row + r) * p->start_row + col + v * LANES)
                                  : (vec){0};
     const float *a = p->a + row * a_row, *b = p->b + col;
-#pragma GCC unroll 2
+#pragma GCC unroll 1
     for (int64_t k = p->depth; k > 0; k--, a += a_col, b += cols) {
+        vec right[4];
+#pragma GCC unroll 4
+        for (int v = 0; v < V; v++) right[v] = AT(b + v * LANES);
 #pragma GCC unroll 12
         for (int r = 0; r < R; r++) {
             vec s = splat(a[r * a_row]);
 #pragma GCC unroll 4
-            for (int v = 0; v < V; v++) acc[r][v] += s * AT(b + v * LANES);
+            for (int v = 0; v < V; v++) acc[r][v] += s * right[v];
         }
     }
     float *c = p->c + row * cols + col;

@@ -1,0 +1,1 @@
+"""Whole jobs on files, which the commands call. Private."""
