@@ -152,7 +152,7 @@ class DimeNetConv(Layer):
         sent = silu(self.down(silu(self.other(m)) * self.radial(bases.radial)))
         # The 2D basis is a product, so its radial factor meets the weights once an edge, and
         # only the angular factor is left for the triplets.
-        low, high = self.spherical
+        low, high = cast(list[nn.Linear], list(self.spherical))
         weight = (high.weight @ low.weight).unflatten(1, (self.num_spherical, self.num_radial))
         filters = linear(bases.spherical.flatten(1), torch.block_diag(*weight.unbind(1)))
         filters = filters.unflatten(1, (self.num_spherical, len(weight)))

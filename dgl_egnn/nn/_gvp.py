@@ -139,8 +139,8 @@ class GVPConv(GeometricLayer):
         mean = edges.sum(message[0] * share), edges.sum(message[1] * share.unsqueeze(2))
 
         step = x = self._add_and_normalize((s[:count], v[:count]), mean)
-        for perceptron in self.feedforward:
-            step = perceptron(*step)
+        for stage in self.feedforward:
+            step = stage(*step)
         return self._add_and_normalize(x, step)
 
     def _add_and_normalize(self, x: Pair, step: Pair) -> Pair:

@@ -98,9 +98,11 @@ class MACEConv(TensorLayer):
                 holds ordinary vectors.
             species: (N, species_size).
         """
-        edges, *inputs = self._prepare_tensors(graph, node_feat, pos, edge_feat, tensors)
+        edges, geometry, harmonics, h = self._prepare_tensors(
+            graph, node_feat, pos, edge_feat, tensors
+        )
         check_rows("species", species, edges.num_src, self.species_size)
-        h = self._update(edges, *inputs, species)
+        h = self._update(edges, geometry, harmonics, h, species)
         return h[0].squeeze(1), h[1:]
 
     def _update(

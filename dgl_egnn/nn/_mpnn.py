@@ -1,6 +1,6 @@
 """A message passing network that sees no geometry."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -47,6 +47,7 @@ class MPNNConv(Layer):
         edge_feat = checked_edge_feat(edge_feat, edges, self.edge_feat_size)
         h_dst = node_feat[: edges.num_dst]
         first, *rest = self.phi_mu
+        first = cast(nn.Linear, first)
         # Splitting φ_μ's first matrix multiplies h once a node instead of once an edge.
         w_src, w_dst, w_edge = first.weight.split([self.size, self.size, self.edge_feat_size], 1)
         message = edges.add_ends(linear(node_feat, w_src), linear(h_dst, w_dst, first.bias))
