@@ -17,8 +17,8 @@ Build = Callable[[int], nn.Module]
 """Makes a freshly initialised module from the number of node types."""
 Inputs = tuple[Any, Tensor, Tensor]
 
-_SMALL_GAIN = 0.7
-"""Above the 0.58 of PyTorch's default matrices, whose shrinking compounds with depth too."""
+_TINY_GAIN = 0.01
+"""A matrix that shrinks its inputs more than this is all but switched off."""
 _ROUNDING = 1e-5
 """Logits this close may differ by float32 rounding alone, which is no separation."""
 
@@ -45,8 +45,8 @@ def feature_gap(build: Build, pair: Pair, *, draws: int = 5, seed: int = 0) -> f
     """The largest ‖z_a − z_b‖ / max(1, ‖z_a‖, ‖z_b‖) over random weights, in float64.
 
     z is the sum of the node features. Below 1e-10 the graphs look the same to the model, and
-    above 1e-7 they do not. Matrices that shrink their inputs are redrawn so as to keep their
-    size, since they could hide a real difference in the rounding error.
+    above 1e-7 they do not. Matrices that start at or near zero are redrawn, and small ones
+    enlarged, since they would hide a real difference in the rounding error.
     """
     check_sizes(1, draws=draws)
     inputs = _inputs(pair, torch.float64)
@@ -55,8 +55,8 @@ def feature_gap(build: Build, pair: Pair, *, draws: int = 5, seed: int = 0) -> f
         with _seeded(seed + draw), torch.no_grad():
             module = build(inputs[0][1].shape[1]).double().eval()
             for weight in module.parameters():
-                if weight.ndim == 2 and weight.square().sum(1).mean().sqrt() < _SMALL_GAIN:
-                    weight.normal_(std=weight.shape[1] ** -0.5)
+                if weight.ndim == 2:
+                    _restore_scale(weight)
             a, b = (_pooled(module, one) for one in inputs)
             gaps.append(float((a - b).norm() / max(1.0, float(a.norm()), float(b.norm()))))
     return max(gaps)
@@ -78,6 +78,16 @@ def trained_accuracy(
             module = build(inputs[0][1].shape[1]).float()
             scores.append(100.0 if _learns(module, inputs, training, linear_head) else 50.0)
     return scores
+
+
+def _restore_scale(weight: Tensor) -> None:
+    gain = float(weight.square().sum(1).mean().sqrt())
+    if gain < _TINY_GAIN:
+        weight.normal_(std=weight.shape[1] ** -0.5)
+    elif gain < 1:
+        # PyTorch's default matrices shrink by √3, which compounds with depth. Enlarging others
+        # by more than that could make a polynomial model overflow.
+        weight *= min(1 / gain, 3**0.5)
 
 
 def _learns(module: nn.Module, inputs: list[Inputs], training: Training, linear: bool) -> bool:

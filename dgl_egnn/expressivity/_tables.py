@@ -78,7 +78,8 @@ def _depth() -> Iterator[Cell]:
         ("PaiNN", "painn", {}, 3, [None] * 5),
         ("GVP", "gvp", {}, 3, [50, 100, 100, 100, 100]),
         ("TFN", "tfn", {}, 5, [50, 50, 50, 80, 85]),
-        ("MACE", "mace", {"hidden_order": 2}, 3, [50, 90, 90, 95, 95]),
+        # MACE's default factor suits some 15 neighbours, and here would fade a signal at each hop.
+        ("MACE", "mace", {"hidden_order": 2, "message_scale": 0.25}, 3, [50, 90, 90, 95, 95]),
     ]
     for row, model, options, first, scores in rows:
         for depth, score in enumerate(scores, start=2):
