@@ -3,8 +3,12 @@
 import json
 import os
 import platform
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -31,6 +35,12 @@ class Records:
 def cpu_seconds() -> float:
     """Processor time used so far by this process and its finished children."""
     return sum(os.times()[:4])
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, np.ndarray]:
+    """The result, and the wall and processor seconds that it took."""
+    start = np.array([time.perf_counter(), cpu_seconds()])
+    return function(*arguments), np.array([time.perf_counter(), cpu_seconds()]) - start
 
 
 def processor() -> str:

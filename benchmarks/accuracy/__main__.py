@@ -3,8 +3,6 @@
 import argparse
 import itertools
 import os
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,40 +11,17 @@ for _name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 
 import numpy as np  # noqa: E402
 
-from benchmarks.accuracy import peers  # noqa: E402
+from benchmarks.accuracy import peers, trust  # noqa: E402
+from benchmarks.accuracy.ours import fit_default, our_features, predictions  # noqa: E402
 from benchmarks.accuracy.tasks import METRICS, Task, load_task, score  # noqa: E402
-from benchmarks.records import RESULTS, Records, cpu_seconds, processor  # noqa: E402
+from benchmarks.records import RESULTS, Records, processor, timed  # noqa: E402
 
 METHODS = ["dgl-egnn", "chemprop", "forest"]
 
 
-def our_features(task: Task) -> tuple[np.ndarray, np.ndarray]:
-    """What the default estimator computes from molecules, with nothing cached."""
-    from dgl_egnn import MoleculeFeaturizer
-
-    featurizer = MoleculeFeaturizer(on_invalid="nan")
-    return featurizer.fit_transform(task.train.molecules), featurizer.transform(task.test.molecules)
-
-
-def ours(task: Task, seed: int, features: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    from dgl_egnn import EGNNClassifier, EGNNRegressor
-
-    train, test = features
-    y = task.train.y[:, 0] if task.train.y.shape[1] == 1 else task.train.y
-    if task.classify:
-        classifier = EGNNClassifier(random_state=seed, on_invalid="nan").fit(train, y)
-        predicted = classifier.predict_proba(test)
-        predicted = predicted[:, 1] if y.ndim == 1 else predicted
-    else:
-        predicted = EGNNRegressor(random_state=seed, on_invalid="nan").fit(train, y).predict(test)
-    # A refused test molecule still counts, with the training mean as its prediction.
-    return np.where(np.isnan(predicted), np.nanmean(y, axis=0), predicted)
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, np.ndarray]:
-    """The result, and the wall and processor seconds that it took."""
-    start = np.array([time.perf_counter(), cpu_seconds()])
-    return function(*arguments), np.array([time.perf_counter(), cpu_seconds()]) - start
+def ours(task: Task, seed: int, features: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, Any]:
+    model = fit_default(task, features[0], task.train.y, random_state=seed)
+    return predictions(model, features[1], task.train.y), model
 
 
 def table(records: Records) -> str:
@@ -86,8 +61,8 @@ def main() -> None:
     featurize = {"dgl-egnn": our_features, "forest": peers.forest_features}
     fit_and_predict = {
         "dgl-egnn": ours,
-        "forest": peers.forest,
-        "chemprop": lambda task, seed, _: peers.chemprop(task, seed, args.chemprop),
+        "forest": lambda *arguments: (peers.forest(*arguments), None),
+        "chemprop": lambda task, seed, _: (peers.chemprop(task, seed, args.chemprop), None),
     }
     for name, method in itertools.product(args.tasks, args.methods):
         seeds = [s for s in args.seeds if not records.find(method=method, task=name, seed=s)]
@@ -97,8 +72,11 @@ def main() -> None:
         # Features do not depend on the seed, so they are made once and charged to every run.
         features, shared = timed(featurize.get(method, lambda _: None), task)
         for seed in seeds:
-            predicted, own = timed(fit_and_predict[method], task, seed, features)
+            (predicted, model), own = timed(fit_and_predict[method], task, seed, features)
             wall, cpu = (shared + own).round(1).tolist()
+            extra = {}
+            if model is not None and task.test.y.shape[1] == 1:
+                extra["trust"] = trust.diagnostics(model, features[1], task.test.y[:, 0])
             records.add(
                 method=method,
                 task=name,
@@ -107,8 +85,12 @@ def main() -> None:
                 cpu=cpu,
                 score=score(task.metric, task.test.y, predicted),
                 processor=processor(),
+                **extra,
             )
     print(table(records))
+    runs = {name: [r["trust"] for r in records.find(task=name) if "trust" in r] for name in METRICS}
+    if any(runs.values()):
+        print("\n" + trust.table({name: own for name, own in runs.items() if own}))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from dgl_egnn.bounds._rules import Pair
 from dgl_egnn.fitted.model import Model
 from dgl_egnn.fitted.state import Limits
 from dgl_egnn.graph.packed import Packed
-from dgl_egnn.nn._head import SUM_SCALE, Standardize, squash
+from dgl_egnn.nn._head import FINGERPRINT_SCALE, SUM_SCALE, Standardize, squash
 from dgl_egnn.nn._network import Network
 
 _LOSSES = {
@@ -125,8 +125,8 @@ def _network(p: Propagator, network: Network, depth: int) -> Pair:
     if head.table is None:
         return p.apply(head.phi_out, pooled + extras)
     descriptors = standardized("descriptors", head.descriptors)
-    graph = p.apply(head.phi_out, pooled + extras + descriptors)
-    table = p.apply(head.table, descriptors + p.input.times(head.fingerprint_scale) + extras)
+    graph = p.apply(head.phi_out, pooled + extras)
+    table = p.apply(head.table, descriptors + p.input.times(FINGERPRINT_SCALE) + extras)
     return graph.times(1 - head.table_share) + table.times(head.table_share)
 
 

@@ -85,7 +85,7 @@ class BaseEGNN(BaseEstimator):
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
-        """The model and training of Karczewski, Souza and Garg (ICML 2024), at width 16, depth 5."""
+        """The model and training of Karczewski, Souza and Garg (2024), at width 16, depth 5."""
         return cls(**{**PAPER, "recipe": "paper", **overrides})
 
     def transform(self, X: Any) -> np.ndarray:

@@ -48,7 +48,7 @@ class Fit:
     how: dict[str, Any]
 
     def run(self) -> tuple[State, Observer, bool]:
-        """Return the state, the data that it was measured on, and whether training was interrupted."""
+        """Return the state, the data behind it, and whether training was interrupted."""
         params, earlier = self.recipe.params, self.earlier
         table = self.table if earlier is None else like_training(self.table, earlier)
         seed = self._seed()
@@ -69,7 +69,7 @@ class Fit:
         elements = elements + sorted({z for m in molecules for z in m.z.tolist()} - set(elements))
         powers = self.recipe.charge_powers if earlier is None else earlier.model.charge_powers
         data = Packed(molecules, rows.extras[parts.train], elements, powers)
-        architecture = self._architecture(data, settings, outputs)
+        architecture = self._architecture(data, settings, outputs, molecules)
         same = self._same_targets(schema, architecture, task)
         scaling = self._scaling(task, y[parts.train], data, architecture, same)
         seeds = np.random.default_rng([seed, 1]).integers(2**62, size=self._members).tolist()
@@ -85,7 +85,7 @@ class Fit:
             held_out = rows.pack(model, parts.independent)
             validation = self._objective(model, held_out, y[parts.independent], np.ones(1))
         observer = Observer(rows, parts, self.labels, y, data, validation, params["track_bound"])
-        schedule = self.recipe.schedule(len(data))
+        schedule = self.recipe.schedule(len(data), self.forces is not None)
         checkpoints = None
         if params["checkpoint_dir"] is not None:
             described = [asdict(settings), self.recipe.training, rows.keys(True)[parts.train]]
@@ -153,10 +153,13 @@ class Fit:
         schema.trained_classes = seen = np.unique(self.labels[train]).astype(int).tolist()
         return "multiclass", as_outputs(self.labels, schema), len(seen)
 
-    def _architecture(self, data: Packed, settings: Settings, outputs: int) -> Architecture:
+    def _architecture(
+        self, data: Packed, settings: Settings, outputs: int, molecules: list[FeaturizedMolecule]
+    ) -> Architecture:
         if self.forces is not None and outputs != 1:
             raise ValueError("with forces, y must be one energy a row")
-        wanted = self.recipe.architecture(data, settings, outputs, self.forces is not None)
+        given = 2 * sum(molecule.step == "given" for molecule in molecules) > len(molecules)
+        wanted = self.recipe.architecture(data, settings, outputs, self.forces is not None, given)
         if self.earlier is None:
             return wanted
         old, params = self.earlier.model.architecture, self.recipe.params

@@ -35,11 +35,11 @@ _PAPER_TRAINING = {
     "loss": "half_squared",
     "target_spread": "mad",
     "references": False,
-    "force_weight": 1.0,
+    "force_weight": 10.0,
 }
 _TRAINING = _PAPER_TRAINING | {
     "optimizer": "muon",
-    "weight_decay": 0.1,
+    "weight_decay": None,
     "warmup": 0.05,
     "clip": 1.0,
     "loss": "huber",
@@ -48,12 +48,13 @@ _TRAINING = _PAPER_TRAINING | {
 }
 _EGNN = {
     "residual": True,
+    "message_size": 32,
     "num_radial": 12,
     "update_coords": False,
     "normalize": True,
     "message_scale": 0.3,
 }
-_SIZES = {"egnn": (64, 4), "dimenet": (32, 2), "gvp": (32, 3), "tfn": (16, 2), "mace": (16, 2)}
+_SIZES = {"egnn": (64, 4), "dimenet": (32, 2), "gvp": (32, 3), "tfn": (16, 2), "mace": (32, 2)}
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ class Recipe:
         check_choice("loss", t["loss"], REGRESSION_LOSSES)
         check_choice("target_spread", t["target_spread"], ("std", "mad"))
         check_choice("references", t["references"], ("auto", True, False))
-        check_number("weight_decay", t["weight_decay"], allow_low=True)
+        if t["weight_decay"] is not None:
+            check_number("weight_decay", t["weight_decay"], allow_low=True)
         check_number("warmup", t["warmup"], 0, 1, allow_low=True)
         check_number("force_weight", t["force_weight"])
         if t["clip"] is not None:
@@ -136,7 +138,7 @@ class Recipe:
         return MoleculeFeaturizer(**own | {k: v for k, v in wanted.items() if own[k] == "auto"})
 
     def architecture(
-        self, data: Packed, settings: Settings, outputs: int, forces: bool
+        self, data: Packed, settings: Settings, outputs: int, forces: bool, given_geometry: bool
     ) -> Architecture:
         model, given = self.params["model"], dict(self.params["model_params"] or {})
         backbone, head = options_of(backbone_class(model)), options_of(Head)
@@ -146,6 +148,8 @@ class Recipe:
                 backbone["cutoff"] = settings.cutoff
             if forces and model == "egnn":
                 backbone["update_coords"] = True
+        # Descriptors help most where data are few, and know nothing of a given geometry.
+        head["table_share"] = 0.2 if given_geometry else 0.65 if len(data) < 1000 else 0.5
         for options in (backbone, head):
             options |= {key: plain(value) for key, value in given.items() if key in options}
         width, depth = _SIZES.get(model, (64, 3))
@@ -167,14 +171,17 @@ class Recipe:
             head_options=head,
         )
 
-    def schedule(self, molecules: int) -> Schedule:
+    def schedule(self, molecules: int, forces: bool) -> Schedule:
         training = self.training
+        if training["weight_decay"] is None:  # So that weights fade at one rate an epoch.
+            training["weight_decay"] = 0.01 if forces else min(0.6, 300 / molecules)
+        epochs = 200 if forces else max(10, min(50, round(2200 / math.sqrt(molecules))))
         return Schedule(
-            epochs=int(self._value("epochs", max(10, min(60, round(1500 / math.sqrt(molecules)))))),
+            epochs=int(self._value("epochs", epochs)),
             batch_size=int(self._value("batch_size", 32)),
-            learning_rate=float(self._value("learning_rate", 1e-2)),
+            learning_rate=float(self._value("learning_rate", 2e-3)),
             regularizer=self.params["regularizer"],
-            reg_strength=float(self._value("reg_strength", 1e-4)),
+            reg_strength=float(self._value("reg_strength", 1e-6 if forces else 1e-4)),
             **{
                 key: plain(training[key]) for key in ("optimizer", "weight_decay", "warmup", "clip")
             },

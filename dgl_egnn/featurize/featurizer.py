@@ -30,7 +30,7 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
         hydrogens: whether they are nodes. "auto": if most molecules come in 3D, with hydrogens.
         graph: "radius", "complete", "knn" or "bonds". "auto" is "radius", except that an
             estimator takes "bonds" for the MPNN.
-        cutoff: of the radius graph, in Å.
+        cutoff: of the radius graph, in Å. None is 4 with chemistry features, and 5 without.
         k: neighbours in the "knn" graph, plus any tied with the last.
         descriptors: give the head descriptors and a Morgan fingerprint. "auto": with chemistry.
         conformers: "etkdg", or "fast" for screening, which is rougher.
@@ -52,7 +52,7 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
         features: str = "auto",
         hydrogens: bool | str = "auto",
         graph: str = "auto",
-        cutoff: float = 5.0,
+        cutoff: float | None = None,
         k: int = 12,
         descriptors: bool | str = "auto",
         conformers: str = "etkdg",
@@ -121,7 +121,8 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
         check_choice("conformers", self.conformers, ("etkdg", "fast"))
         check_choice("chirality", self.chirality, (True, False))
         check_choice("on_invalid", self.on_invalid, ("raise", "nan"))
-        check_number("cutoff", self.cutoff)
+        if self.cutoff is not None:
+            check_number("cutoff", self.cutoff)
         check_integer("k", self.k, 1)
         check_integer("n_conformers", self.n_conformers, 1)
         check_integer("seed", self.seed, 0)
@@ -149,7 +150,7 @@ class MoleculeFeaturizer(TransformerMixin, BaseEstimator):
             features=features,
             hydrogens=bool(hydrogens),
             graph="radius" if self.graph == "auto" else self.graph,
-            cutoff=float(self.cutoff),
+            cutoff=float(self.cutoff or (4 if features == "chemistry" else 5)),
             k=int(self.k),
             descriptors=self.descriptors is True
             or (self.descriptors == "auto" and features == "chemistry"),

@@ -46,6 +46,8 @@ class EGNN(Backbone):
         check_sizes(1, in_size=in_size, hidden_size=hidden_size, num_layers=num_layers)
         self.in_size, self.out_size, self.edge_feat_size = in_size, hidden_size, edge_feat_size
         self.embed = nn.Linear(in_size, hidden_size) if embed or residual else None
+        if self.embed is not None and normalize:
+            nn.init.kaiming_uniform_(self.embed.weight)
         self.layers = nn.ModuleList(
             EGNNConv(
                 in_size if i == 0 and self.embed is None else hidden_size,

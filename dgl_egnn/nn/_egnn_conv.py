@@ -80,12 +80,20 @@ class EGNNConv(Layer):
         self.radial = GaussianBasis(num_radial, cutoff or DEFAULT_RANGE) if num_radial else None
         inputs = 2 * in_size + (num_radial or 1) + edge_feat_size
         self.phi_mu = mlp(inputs, hidden_size, hidden_size, last_activation=True)
+        if num_radial:
+            # Few edge inputs are lit at a time, so at the default scale h would drown them.
+            nn.init.uniform_(self.phi_mu.get_parameter("0.weight")[:, 2 * in_size :], -1.5, 1.5)
         self.phi_z: nn.Sequential | None = None
         if update_coords:
             last = nn.Linear(hidden_size, 1, bias=False)
             nn.init.xavier_uniform_(last.weight, gain=0.001)
             self.phi_z = nn.Sequential(nn.Linear(hidden_size, hidden_size), nn.SiLU(), last)
         self.phi_h = mlp(in_size + hidden_size, hidden_size, out_size)
+        if normalize:  # Inputs have a known size then, and these gains carry it through.
+            with torch.no_grad():
+                self.phi_mu.get_parameter("0.weight")[:, : 2 * in_size] *= 2
+                self.phi_mu.get_parameter("2.weight").mul_(2.5)
+                self.phi_h.get_parameter("0.weight").mul_(2)
 
     def forward(
         self,

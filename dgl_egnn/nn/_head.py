@@ -3,12 +3,15 @@
 import torch
 from torch import Tensor, nn
 
+from dgl_egnn._checks import check_integer, check_number
 from dgl_egnn.graph.packed import Batch
 from dgl_egnn.nn._base import mlp
 
 READOUTS = ("mean", "sum", "both", "atomwise", "dipole")
 SUM_SCALE = 0.05
 """Beside a mean, a sum over atoms is scaled to be of the same size for a drug-like molecule."""
+FINGERPRINT_SCALE = 0.3
+"""Keeps the many fingerprint counts from drowning the descriptors."""
 
 
 def squash(values: Tensor) -> Tensor:
@@ -66,20 +69,19 @@ class Head(nn.Module):
         head_size: int | None = None,
         table_size: int = 256,
         table_share: float = 0.5,
-        table_dropout: float = 0.2,
-        fingerprint_scale: float = 0.3,
-        joint: bool = False,
+        table_dropout: float = 0.15,
     ) -> None:
         super().__init__()
+        check_integer("table_size", table_size, 1)
+        check_integer("head_size", in_size if head_size is None else head_size, 1)
+        check_number("table_share", table_share, 0, 1, allow_low=True)
+        check_number("table_dropout", table_dropout, 0, 1, allow_low=True)
         self.readout, self.outputs = readout, outputs
         self.table_share, self.dropout = table_share, nn.Dropout(table_dropout)
-        self.fingerprint_scale, self.joint = fingerprint_scale, joint
         self.extras = Standardize(extra_size, limit=100.0)
         pooled = in_size * (2 if readout == "both" else 1)
         last = 1 if readout == "dipole" else outputs
-        self.phi_out = mlp(
-            pooled + extra_size + joint * descriptor_size, head_size or in_size, last
-        )
+        self.phi_out = mlp(pooled + extra_size, head_size or in_size, last)
         self.table: nn.Sequential | None = None
         if descriptor_size and table_share > 0 and readout not in ("atomwise", "dipole"):
             self.descriptors = Standardize(descriptor_size, limit=5.0)
@@ -121,11 +123,9 @@ class Head(nn.Module):
         if self.table is None:
             return self.phi_out(torch.cat([pooled, *scaled], dim=1)).unsqueeze(0)
         described = self.descriptors(squash(descriptors))
-        hidden = torch.cat([described, self.fingerprint_scale * fingerprint.log1p(), *scaled], 1)
+        hidden = torch.cat([described, FINGERPRINT_SCALE * fingerprint.log1p(), *scaled], 1)
         for step in self.table:
             hidden = step(self.dropout(hidden) if isinstance(step, nn.Linear) else hidden)
-        if self.joint:
-            scaled.append(self.dropout(described))
         return torch.stack([self.phi_out(torch.cat([pooled, *scaled], dim=1)), hidden])
 
     def mix(self, branches: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from dgl_egnn.training.losses import Objective
 from dgl_egnn.training.optimizer import Optimizer
 
 PENALTIES = {"spectral": SpectralRegularizer, "specavg": SpecAvg}
+_TABLE_DECAY = 15
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,12 @@ class Trainer:
         if schedule.optimizer == "muon":
             inner = [w.matrix() for w in find_weights(network) if w.role not in ("embed", "out")]
             hidden = {id(matrix) for matrix in inner if min(matrix.shape) > 1}
+        # Biases do not decay. The descriptor branch, which can memorize fingerprints, does fast.
+        table = {id(p) for p in network.head.table.parameters()} if network.head.table else set()
+        factors = [(p.ndim > 1) * (_TABLE_DECAY if id(p) in table else 1) for p in self._parameters]
+        decays = zip(self._parameters, factors, strict=True)
         self._optimizer = Optimizer(
-            [p for p in self._parameters if id(p) not in hidden],
+            [(p, schedule.weight_decay * factor) for p, factor in decays if id(p) not in hidden],
             [p for p in self._parameters if id(p) in hidden],
             schedule.weight_decay,
         )

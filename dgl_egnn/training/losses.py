@@ -57,6 +57,7 @@ class Objective:
 
     def _errors(self, values: Tensor, targets: Tensor) -> Tensor:
         squares = (values - targets).square()
-        if self.loss == "huber":  # In its smooth form: square below 0.1, absolute above.
-            return (squares + 0.01).sqrt() - 0.1
+        if self.loss == "huber":  # In its smooth form. Computed forces have no noise to allow for.
+            bend = 0.02 if self.force_weight else 0.3
+            return (squares + bend**2).sqrt() - bend
         return squares / 2 if self.loss == "half_squared" else squares

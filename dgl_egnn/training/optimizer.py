@@ -15,19 +15,24 @@ class Optimizer:
     equal shapes in float32.
 
     Args:
-        plain, matrices: parameters for AdamW and for Muon.
+        plain: parameters for AdamW, each with its weight decay.
+        matrices, weight_decay: parameters for Muon, and theirs.
     """
 
     MOMENTUM = 0.9
+    BOOST = 5.0  # Muon does best at this multiple of the rate that suits AdamW.
 
     def __init__(
-        self, plain: Sequence[nn.Parameter], matrices: Sequence[nn.Parameter], weight_decay: float
+        self,
+        plain: Sequence[tuple[nn.Parameter, float]],
+        matrices: Sequence[nn.Parameter],
+        weight_decay: float,
     ) -> None:
         # AdamW's functional form is used, since the class takes seconds to import its compiler.
         self._plain = list(plain)
         self._adam = [
             {"mean": torch.zeros_like(p), "square": torch.zeros_like(p), "steps": p.new_zeros(())}
-            for p in plain
+            for p, _ in plain
         ]
         self._weight_decay = weight_decay
         by_shape: dict[torch.Size, list[nn.Parameter]] = {}
@@ -38,9 +43,9 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        for decay in (True, False):  # Biases do not decay.
+        for decay in {decay for _, decay in self._plain}:
             pairs = zip(self._plain, self._adam, strict=True)
-            live = [(p, own) for p, own in pairs if p.grad is not None and (p.ndim > 1) == decay]
+            live = [(p, own) for (p, d), own in pairs if p.grad is not None and d == decay]
             adamw(
                 [p for p, _ in live],
                 [p.grad for p, _ in live if p.grad is not None],
@@ -53,7 +58,7 @@ class Optimizer:
                 beta1=0.9,
                 beta2=0.999,
                 lr=rate,
-                weight_decay=self._weight_decay * decay,
+                weight_decay=decay,
                 eps=1e-8,
                 maximize=False,
             )
@@ -61,11 +66,11 @@ class Optimizer:
             grads = torch.stack([torch.zeros_like(p) if p.grad is None else p.grad for p in stack])
             momentum.lerp_(grads, 1 - self.MOMENTUM)
             update = _orthogonalize(grads.lerp_(momentum, self.MOMENTUM))
-            # This size makes an update as large as AdamW's, so that one rate serves both.
+            # This size makes an update as large as AdamW's at the same rate.
             size = 0.2 * max(momentum.shape[1:]) ** 0.5
             weights: list[Tensor] = list(stack)
-            torch._foreach_mul_(weights, 1 - rate * self._weight_decay)
-            torch._foreach_add_(weights, update.unbind(), alpha=-rate * size)
+            torch._foreach_mul_(weights, 1 - self.BOOST * rate * self._weight_decay)
+            torch._foreach_add_(weights, update.unbind(), alpha=-self.BOOST * rate * size)
 
     def state(self) -> dict[str, Tensor]:
         flat = {f"adam.{i}.{k}": v for i, own in enumerate(self._adam) for k, v in own.items()}

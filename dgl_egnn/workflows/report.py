@@ -59,7 +59,7 @@ def render(evaluation: Evaluation, title: str) -> str:
             ],
             "wide",
         ),
-        f"<h2>Certificate, from the molecules that the fit held out</h2><pre>{_attempt(model.certify)}</pre>",
+        f"<h2>Certificate, from the held-out part</h2><pre>{_attempt(model.certify)}</pre>",
         f"<h2>Bound</h2><pre>{_attempt(model.bound)}</pre>",
         "<h2>Worst molecules</h2>",
         _grid(_worst(evaluation)),

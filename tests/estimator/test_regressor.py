@@ -169,7 +169,8 @@ def test_sample_weights_decide_between_conflicting_labels(featurized, tiny):
 def test_extra_columns(featurized, logp, tiny):
     kelvin, ph = np.random.default_rng(0).uniform([280, 2], [380, 9], (120, 2)).T
     X = pd.DataFrame({"T": kelvin, "molecule": featurized[:, 0], "pH": ph})
-    model = EGNNRegressor(**tiny | {"epochs": 40}).fit(X, logp + (kelvin - 330) / 10)
+    model = EGNNRegressor(**tiny | {"epochs": 40, "model_params": {"table_size": 32}})
+    model.fit(X, logp + (kelvin - 330) / 10)
     effect = model.predict(X.assign(T=350)) - model.predict(X.assign(T=310))
     assert effect.mean() == pytest.approx(4, abs=1)
     np.testing.assert_array_equal(model.predict(X[["pH", "T", "molecule"]]), model.predict(X))

@@ -1,0 +1,1 @@
+"""The experiments of Karczewski, Souza and Garg (ICML 2024)."""
