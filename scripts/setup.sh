@@ -38,4 +38,4 @@ if ! pip show -q dgl 2>/dev/null; then
     pip install --only-binary dgl "dgl==1.1.3" 2>/dev/null || true
 fi
 
-pip install ".[$extras]"
+pip install -e ".[$extras]"

@@ -215,8 +215,7 @@ class BaseEGNN(BaseEstimator):
         state = self._state
         state.model.to(check_device(self.device))
         table = like_training(read_table(X), state)
-        elements = state.model.elements
-        return featurized(table, state.settings, self.on_invalid, elements, **self._how())
+        return featurized(table, state.settings, self.on_invalid, state, **self._how())
 
     def _predict(self, rows: Rows) -> np.ndarray:
         """(n, members, outputs), with NaN in invalid rows."""

@@ -13,6 +13,7 @@ from dgl_egnn.fitted.applicability import MOST_REFERENCES, isolation
 from dgl_egnn.fitted.model import Model
 from dgl_egnn.fitted.state import Evidence, Limits
 from dgl_egnn.graph.packed import Packed
+from dgl_egnn.training.loop import DivergenceError
 from dgl_egnn.training.losses import Objective
 
 
@@ -69,6 +70,8 @@ class Observer:
             predicted = model.predict(self.validation.data).mean(0)
         sample = np.random.default_rng(0).permutation(split.train)[:MOST_REFERENCES]
         embedded = model.embed(self.rows.pack(model, np.sort(sample)))
+        if not np.isfinite(embedded).all():
+            raise DivergenceError("the last step made the model non-finite. Lower learning_rate")
         described = np.concatenate([train.descriptors.mean(0), train.fingerprint.mean(0)])
         pooled = np.split(embedded.mean(0), len(model.members))
         keys = [self.rows.keys(flag)[split.train] for flag in (False, True)]

@@ -85,7 +85,7 @@ class Fit:
             held_out = rows.pack(model, parts.independent)
             validation = self._objective(model, held_out, y[parts.independent], np.ones(1))
         observer = Observer(rows, parts, self.labels, y, data, validation, params["track_bound"])
-        schedule = self.recipe.schedule(len(data), self.forces is not None)
+        schedule = self.recipe.schedule(len(data), task, self.forces is not None)
         checkpoints = None
         if params["checkpoint_dir"] is not None:
             described = [asdict(settings), self.recipe.training, rows.keys(True)[parts.train]]

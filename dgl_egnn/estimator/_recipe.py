@@ -171,11 +171,13 @@ class Recipe:
             head_options=head,
         )
 
-    def schedule(self, molecules: int, forces: bool) -> Schedule:
+    def schedule(self, molecules: int, task: str, forces: bool) -> Schedule:
         training = self.training
         if training["weight_decay"] is None:  # So that weights fade at one rate an epoch.
             training["weight_decay"] = 0.01 if forces else min(0.6, 300 / molecules)
         epochs = 200 if forces else max(10, min(50, round(2200 / math.sqrt(molecules))))
+        if task != "regression" and molecules > 500:  # Longer only makes it overconfident.
+            epochs = max(10, epochs // 2)
         return Schedule(
             epochs=int(self._value("epochs", epochs)),
             batch_size=int(self._value("batch_size", 32)),

@@ -39,18 +39,20 @@ class Rows:
 
 
 def featurized(
-    table: Table, settings: Settings, on_invalid: str, elements: list[int] | None, **how: Any
+    table: Table, settings: Settings, on_invalid: str, state: State | None, **how: Any
 ) -> Rows:
     """Featurize, then raise or warn.
 
     Args:
-        elements: those that the model knows, if it is fitted.
+        state: the fitted model, if rows should be compared with its training set.
         how: the cache, the workers and the progress bar.
     """
     check_choice("on_invalid", on_invalid, ("raise", "nan"))
     molecules = featurize_rows(table.molecules, settings, **how)
-    if elements is not None:
-        molecules = [_noting_new_elements(molecule, set(elements)) for molecule in molecules]
+    if state is not None:
+        counts = {step: len(rows) for step, rows in state.conformer_steps.items()}
+        given = counts.get("given", 0) > 0.9 * sum(counts.values())
+        molecules = [_with_caveats(m, set(state.model.elements), given) for m in molecules]
     if table.labels is not None:
         molecules = [
             replace(m, label=text) for m, text in zip(molecules, table.labels, strict=True)
@@ -77,9 +79,11 @@ def like_training(table: Table, state: State) -> Table:
     return table
 
 
-def _noting_new_elements(molecule: FeaturizedMolecule, known: set[int]) -> FeaturizedMolecule:
+def _with_caveats(molecule: FeaturizedMolecule, known: set[int], given: bool) -> FeaturizedMolecule:
     notes = [
         f"the element {element_symbol(z)} was never seen in training, so the result is unreliable"
         for z in sorted(set(molecule.z.tolist()) - known)
     ]
+    if given and molecule.error is None and molecule.step != "given":
+        notes.append("the model was trained on given coordinates, but these were generated")
     return replace(molecule, notes=(*molecule.notes, *notes)) if notes else molecule

@@ -30,6 +30,8 @@ class Edges:
         src, dst: (E,) node numbers.
         num_src, num_dst: node counts. In a block the destinations are the first sources.
         offset: (E, 3) lattice vectors added to the edge vectors of a periodic system.
+        use_dgl: gather and scatter with DGL's message passing where it can run. On the
+            estimator's small batches, which are used once, PyTorch's indexing is quicker.
     """
 
     def __init__(
@@ -39,9 +41,10 @@ class Edges:
         num_src: int,
         num_dst: int | None = None,
         offset: Tensor | None = None,
+        use_dgl: bool = False,
     ) -> None:
         self.src, self.dst, self.offset = src.long(), dst.long(), offset
-        self.num_src = num_src
+        self.num_src, self.use_dgl = num_src, use_dgl
         self.num_dst = num_src if num_dst is None else num_dst
 
     def __len__(self) -> int:
@@ -65,7 +68,7 @@ class Edges:
         # PyPI's DGL has no CUDA, and its operators cannot be traced or transformed.
         traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
         floating = values.dtype in (torch.float32, torch.float64)
-        return values.is_cpu and floating and len(self) > 0 and not traced
+        return self.use_dgl and values.is_cpu and floating and len(self) > 0 and not traced
 
     def add_ends(self, at_src: Tensor, at_dst: Tensor) -> Tensor:
         """``at_src[u] + at_dst[v]`` for each edge."""
@@ -103,6 +106,6 @@ def as_edges(graph: Any, device: torch.device) -> Edges:
         # What is kept must also serve later calls that record gradients.
         with torch.inference_mode(False):
             src, dst = (ends.to(device) for ends in graph.edges(order="eid"))
-            edges = Edges(src, dst, graph.num_src_nodes(), graph.num_dst_nodes())
+            edges = Edges(src, dst, graph.num_src_nodes(), graph.num_dst_nodes(), use_dgl=True)
         _SEEN[graph] = graph._graph, edges
     return edges

@@ -111,8 +111,14 @@ def _launch(ctx: Any, tensors: tuple[Tensor | None, ...], backward: bool, **outp
     }
     plan, w1 = ctx.plan, arrays["w1"]
     assert w1 is not None
-    parts = plan.parts(torch.get_num_threads())
-    scalars = {**ctx.scalars, "num_parts": len(parts), "w1_stride": w1.stride(0)}
+    threads = torch.get_num_threads()
+    parts = plan.parts(threads)
+    scalars = {
+        **ctx.scalars,
+        "num_parts": len(parts),
+        "threads": threads,
+        "w1_stride": w1.stride(0),
+    }
     edges = {"src": plan.src, "dst": plan.dst, "order": plan.order, "parts": parts}
     _library.run(ctx.variant, backward, scalars, **edges, **arrays, **outputs)
 

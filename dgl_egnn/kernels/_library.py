@@ -3,14 +3,15 @@
 import ctypes
 import functools
 import os
+import sys
 import warnings
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import torch
 
 _VARIANTS = ("generic", "avx2", "avx512")  # In the order of the enum in dispatch.c.
-_SIZES = "num_src num_dst width feat_size dim distance num_parts w1_stride"
+_SIZES = "num_src num_dst width feat_size dim distance num_parts threads w1_stride"
 _ARRAYS = (
     "src dst order parts a b x_src x_dst offset feat gate w1 w2 b2 w3 b3 w4 sum shift d_sum"
     " d_shift d_a d_b d_x_src d_x_dst d_feat d_gate d_w1 d_w2 d_b2 d_w3 d_b3 d_w4"
@@ -28,7 +29,10 @@ class _EdgePass(ctypes.Structure):
 
 
 def _library_path() -> str:
-    return str(resources.files("dgl_egnn.kernels") / "libegnn_kernel.so")
+    # In an editable install, or run from a checkout, the sources and the build lie apart.
+    folders = [Path(__file__).parent, *(Path(entry, "dgl_egnn", "kernels") for entry in sys.path)]
+    paths = [folder.absolute() / "libegnn_kernel.so" for folder in folders]
+    return str(next((path for path in paths if path.is_file()), paths[0]))
 
 
 @functools.cache

@@ -23,10 +23,10 @@ from dgl_egnn.nn._network import Architecture, Network
 # Words that descriptions often hold. They are fixed here, so they cost no bits.
 _DICTIONARY = (
     b'"multiclass""multilabel""atomwise""mean""sum""complete""element"'
-    b'["regression",["egnn",{"epsilon":1.0,"message_size":null,"embed":false,"residual":true,'
+    b'["regression",["egnn",{"epsilon":1.0,"message_size":32,"embed":false,"residual":true,'
     b'"num_radial":12,"cutoff":5.0,"squared_distance":false,"update_coords":false,'
     b'"normalize":true,"message_scale":0.3},1,"both",0,0,0,{"head_size":null,"table_size":256,'
-    b'"table_share":0.5,"table_dropout":0.2}],[1,6,7,8,9],0,1,'
+    b'"table_share":0.5,"table_dropout":0.15}],[1,6,7,8,9],0,1,'
     b'["chemistry",true,"radius",5.0,12,false,"etkdg",1,[],false,0],null,null,'
 )
 _ORDER_BITS = 4

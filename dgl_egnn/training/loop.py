@@ -33,7 +33,7 @@ class Schedule:
     clip: float | None
 
 
-class DivergenceError(FloatingPointError, ValueError, RuntimeError):
+class DivergenceError(FloatingPointError, ValueError):
     """The loss or its gradient stopped being finite."""
 
 

@@ -93,6 +93,12 @@ def test_invalid_rows_keep_their_places(smiles, logp, tiny):
     assert model.predict([]).shape == (0,)
 
 
+def test_missing_coordinates_are_noted(tiny):
+    model = EGNNRegressor(**tiny).fit([embedded("CCO"), embedded("CCCO")], [1, 2])
+    with pytest.warns(DataWarning, match="row 0: the model was trained on given coordinates"):
+        model.predict(["CO"])
+
+
 def test_an_unseen_element_is_named(regressor):
     with pytest.warns(DataWarning, match="row 1: the element Br was never seen"):
         assert regressor.applicability(["CCO", "CCBr"])[1] == 0

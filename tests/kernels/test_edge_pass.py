@@ -40,7 +40,7 @@ def layer_and_inputs(width, options, nodes=40, edges=803, dim=3):
     inputs = [torch.randn(nodes, 7), torch.randn(nodes, dim)]
     if layer.edge_feat_size:
         inputs.append(torch.randn(edges, layer.edge_feat_size))
-    return layer, Edges(src, dst, nodes), inputs
+    return layer, Edges(src, dst, nodes, use_dgl=True), inputs
 
 
 def values_and_gradients(layer, graph, inputs, dtype):
@@ -98,7 +98,11 @@ def test_second_derivatives_match_the_reference():
     model = EGNN(4, 8, 3, num_radial=5, cutoff=3.0)
     for layer in model.layers[:-1]:
         torch.nn.init.normal_(layer.phi_z[2].weight)
-    graph, feat, pos = Edges(*torch.randint(9, (2, 50)), 9), torch.randn(9, 4), torch.randn(9, 3)
+    graph, feat, pos = (
+        Edges(*torch.randint(9, (2, 50)), 9, use_dgl=True),
+        torch.randn(9, 4),
+        torch.randn(9, 3),
+    )
 
     def force_gradients(dtype):
         x = pos.to(dtype).requires_grad_()

@@ -319,7 +319,7 @@ int NAMED(VARIANT)(const EdgePass *p, int backward) {
         memcpy(w.w4, p->w4, h * sizeof(float));
     }
 
-#pragma omp parallel for schedule(static, 1) if (p->num_parts > 1) num_threads(p->num_parts)
+#pragma omp parallel for schedule(static, 1) if (p->num_parts > 1) num_threads(p->threads)
     for (int64_t part = 0; part < p->num_parts; part++)
         run_part(p, &w, workers + part, p->parts + 4 * part, backward);
     if (backward)

@@ -18,6 +18,7 @@ enum { PASS_OK, PASS_NO_MEMORY };
 
 typedef struct {
     int64_t num_src, num_dst, width, feat_size, dim, distance, num_parts;
+    int64_t threads;   /* PyTorch's number even for fewer parts, or OpenMP would resize its pool */
     int64_t w1_stride; /* floats between rows of w1, which may be a slice of a wider matrix */
     double epsilon;    /* negative: no divisor */
 
