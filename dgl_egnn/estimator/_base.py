@@ -197,7 +197,7 @@ class BaseEGNN(BaseEstimator):
         self.elements_ = sorted(state.model.elements)
         self.conformer_steps_ = state.conformer_steps
         self.n_features_in_ = 1 + state.model.architecture.extra_size
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if state.schema.column_names is not None:
             self.feature_names_in_ = np.array(state.schema.column_names, dtype=object)
 

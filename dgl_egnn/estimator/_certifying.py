@@ -38,7 +38,7 @@ def certify(estimator: Any, X: Any, y: Any, delta: float, cap: Any, method: str)
         raise ValueError("certify needs both X and y, or neither")
     state: State = estimator._state
     caps = _caps(state, cap)
-    described = {"delta": delta, "method": method, "_classifies": caps is None}
+    described: dict[str, Any] = {"delta": delta, "method": method, "_classifies": caps is None}
     described["_names"] = tuple(estimator.target_names_)
     if method == "compression":
         return _by_compression(estimator, X, y, caps, described)

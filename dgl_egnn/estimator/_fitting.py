@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
-from dgl_egnn.estimator import _forces
+from dgl_egnn.estimator import _forces, _warm_start
 from dgl_egnn.estimator._evidence import Observer
 from dgl_egnn.estimator._labels import as_outputs, class_weights, target_names
 from dgl_egnn.estimator._recipe import Recipe
@@ -23,6 +23,7 @@ from dgl_egnn.graph.molecule import FeaturizedMolecule
 from dgl_egnn.graph.packed import Packed
 from dgl_egnn.nn._network import Architecture, Network
 from dgl_egnn.training.checkpoint import Checkpoint, lasting_seed, run_name
+from dgl_egnn.training.loop import Schedule
 from dgl_egnn.training.losses import Objective
 from dgl_egnn.training.run import train
 from dgl_egnn.training.transfer import inherit
@@ -70,7 +71,7 @@ class Fit:
         powers = self.recipe.charge_powers if earlier is None else earlier.model.charge_powers
         data = Packed(molecules, rows.extras[parts.train], elements, powers)
         architecture = self._architecture(data, settings, outputs, molecules)
-        same = self._same_targets(schema, architecture, task)
+        same = earlier is not None and _warm_start.same_targets(earlier, schema, task, outputs)
         scaling = self._scaling(task, y[parts.train], data, architecture, same)
         seeds = np.random.default_rng([seed, 1]).integers(2**62, size=self._members).tolist()
         members = [self._network(architecture, data, i, s, same) for i, s in enumerate(seeds)]
@@ -90,12 +91,7 @@ class Fit:
         if params["checkpoint_dir"] is not None:
             described = [asdict(settings), self.recipe.training, rows.keys(True)[parts.train]]
             described += [y[parts.train], weights, data.extras, trained, objective.force_weight]
-            if objective.force_weight:
-                described.append(data.forces)
-            if earlier is not None:
-                described += [next(m.parameters()).detach().numpy() for m in members]
-            name = run_name(model, schedule, seed, *described)
-            checkpoints = [Checkpoint(params["checkpoint_dir"], name, i) for i in range(len(seeds))]
+            checkpoints = self._checkpoints(model, schedule, seed, objective, described)
         device = str(params["device"])
         model.to(device)
         history, interrupted = train(
@@ -120,6 +116,19 @@ class Fit:
             raise ValueError(f"random_state must be None, an integer ≥ 0 or a generator: {state!r}")
         seed = int(check_random_state(state).randint(2**31))
         return lasting_seed(folder, seed) if state is None and folder is not None else seed
+
+    def _checkpoints(
+        self, model: Model, schedule: Schedule, seed: int, objective: Objective, described: list
+    ) -> list[Checkpoint]:
+        if objective.force_weight:
+            described = [*described, objective.data.forces]
+        if self.earlier is not None:
+            described = described + [next(m.parameters()).detach().numpy() for m in model.members]
+        name, folder = (
+            run_name(model, schedule, seed, *described),
+            self.recipe.params["checkpoint_dir"],
+        )
+        return [Checkpoint(folder, name, index) for index in range(len(model.members))]
 
     def _settings(self, likely_train: np.ndarray) -> Settings:
         if self.earlier is not None:
@@ -162,26 +171,7 @@ class Fit:
         wanted = self.recipe.architecture(data, settings, outputs, self.forces is not None, given)
         if self.earlier is None:
             return wanted
-        old, params = self.earlier.model.architecture, self.recipe.params
-        sizes = {"hidden_dim": "hidden_size", "num_layers": "num_layers", "readout": "readout"}
-        pairs = {k: (getattr(wanted, v), getattr(old, v)) for k, v in sizes.items() if params[k]}
-        if params["model"] != "egnn":
-            pairs["model"] = (params["model"], old.model)
-        for key, value in (params["model_params"] or {}).items():
-            pairs[key] = (value, (old.backbone_options | old.head_options).get(key, value))
-        for name, (new, kept) in pairs.items():
-            if new != kept:
-                raise ValueError(f"warm_start keeps the earlier {name}={kept!r}, not {new!r}")
-        return replace(old, in_size=data.feat_size, outputs=outputs)
-
-    def _same_targets(self, schema: Schema, architecture: Architecture, task: str) -> bool:
-        if self.earlier is None:
-            return False
-        old, model = self.earlier.schema, self.earlier.model
-        renamed = old.target_names and schema.target_names not in (None, old.target_names)
-        before = (model.task, model.architecture.outputs, old.classes, old.trained_classes)
-        now = (task, architecture.outputs, schema.classes, schema.trained_classes)
-        return not renamed and before == now
+        return _warm_start.architecture(self.earlier, wanted, self.recipe.params)
 
     def _scaling(
         self, task: str, y: np.ndarray, data: Packed, architecture: Architecture, same: bool
@@ -200,14 +190,7 @@ class Fit:
         if self.forces is not None and data.forces is not None:
             scaling.scale[:] = max(float(np.sqrt(np.mean(data.forces**2))), 1e-12)
         if same and self.earlier is not None:
-            # The earlier scaling keeps the earlier predictions, unless these labels are in
-            # other units after all.
-            old = self.earlier.model.scaling
-            new_elements = len(scaling.reference) - len(old.reference)
-            old = replace(old, reference=np.pad(old.reference, [(0, new_elements), (0, 0)]))
-            size = np.sqrt(np.nanmean(old.to_outputs(y, data.counts) ** 2, axis=0))
-            if ((size > 0.1) & (size < 5)).all():
-                return old
+            return _warm_start.scaling(self.earlier, scaling, y, data.counts)
         return scaling
 
     def _network(

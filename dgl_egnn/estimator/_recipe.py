@@ -175,12 +175,12 @@ class Recipe:
         training = self.training
         if training["weight_decay"] is None:  # So that weights fade at one rate an epoch.
             training["weight_decay"] = 0.01 if forces else min(0.6, 300 / molecules)
-        epochs = 200 if forces else max(10, min(50, round(2200 / math.sqrt(molecules))))
+        epochs = 50 if forces else max(10, min(50, round(2200 / math.sqrt(molecules))))
         if task != "regression" and molecules > 500:  # Longer only makes it overconfident.
             epochs = max(10, epochs // 2)
         return Schedule(
             epochs=int(self._value("epochs", epochs)),
-            batch_size=int(self._value("batch_size", 32)),
+            batch_size=int(self._value("batch_size", 8 if forces else 32)),
             learning_rate=float(self._value("learning_rate", 2e-3)),
             regularizer=self.params["regularizer"],
             reg_strength=float(self._value("reg_strength", 1e-6 if forces else 1e-4)),

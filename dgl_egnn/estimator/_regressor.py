@@ -89,7 +89,8 @@ class EGNNRegressor(RegressorMixin, BaseEGNN):
         if model.architecture.outputs != 1 or model.architecture.readout == "dipole":
             raise ValueError("forces need a model of one energy")
         check_differentiable(rows, self._state.settings, model.architecture.model)
-        energies, forces = np.zeros(0), []
+        energies = np.zeros(0)
+        forces: list[np.ndarray] = []
         if len(rows.valid):
             energies, forces = model.energies_and_forces(rows.pack(model))
         by_row = dict(zip(rows.valid.tolist(), forces, strict=True))

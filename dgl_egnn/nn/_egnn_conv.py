@@ -1,7 +1,8 @@
 """The EGNN layer."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -134,19 +135,19 @@ class EGNNConv(Layer):
     ) -> Pair:
         h_src = self._normalized(h[0])
         h_dst = h_src if h[1] is h[0] else self._normalized(h[1])
-        first, _, second, _ = self.phi_mu
+        first, _, second, _ = cast(Sequence[nn.Linear], self.phi_mu)
         # Splitting φ_μ's first matrix multiplies h once a node instead of once an edge.
         size = self.in_size
         w_src, w_dst, w_edge = first.weight.split([size, size, first.in_features - 2 * size], 1)
         w3 = b3 = w4 = None
         if self.phi_z is not None:
-            third, _, fourth = self.phi_z
+            third, _, fourth = cast(Sequence[nn.Linear], self.phi_z)
             w3, b3, w4 = third.weight, third.bias, fourth.weight
         a, b = linear(h_src, w_src), linear(h_dst, w_dst, first.bias)
         geometric = self.distance is not None or self.phi_z is not None
-        geometry = (*x, edges.offset) if geometric else (None, None, None)
+        x_src, x_dst, offset = (x[0], x[1], edges.offset) if geometric else (None, None, None)
         inputs = EdgeInputs(
-            a, b, *geometry, feat, gate, w_edge, second.weight, second.bias, w3, b3, w4
+            a, b, x_src, x_dst, offset, feat, gate, w_edge, second.weight, second.bias, w3, b3, w4
         )
         reference = partial(self._reference, edges)
         if accepts(inputs):

@@ -57,8 +57,8 @@ def encode(state: State, caps: np.ndarray | None, step: float) -> bytes:
     for member in model.members:
         for values in member.parameters():
             bits.append(_rice(np.round(values.detach().cpu().numpy().ravel() / step)))
-        for values in member.buffers():  # Scalers, as the upper half of each float32.
-            halves = values.cpu().bfloat16().view(torch.int16).numpy().astype(">i2")
+        for buffer in member.buffers():  # Scalers, as the upper half of each float32.
+            halves = buffer.cpu().bfloat16().view(torch.int16).numpy().astype(">i2")
             bits.append(np.unpackbits(halves.view(np.uint8)))
     return len(text).to_bytes(2, "big") + text + np.packbits(np.concatenate(bits)).tobytes()
 

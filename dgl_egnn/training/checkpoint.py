@@ -33,8 +33,10 @@ def run_name(model: Model, schedule: Schedule, seed: int, *described: object) ->
     """
     digest = hashlib.sha256()
     for part in (model.task, asdict(model.architecture), asdict(schedule), seed, *described):
-        is_array = isinstance(part, np.ndarray)
-        digest.update(part.tobytes() if is_array else json.dumps(part, sort_keys=True).encode())  # type: ignore[attr-defined]
+        if isinstance(part, np.ndarray):
+            digest.update(part.tobytes())
+        else:
+            digest.update(json.dumps(part, sort_keys=True).encode())
     return digest.hexdigest()[:16]
 
 

@@ -14,7 +14,10 @@ from dgl_egnn.spectral._matrices import find_weights
 from dgl_egnn.training.losses import Objective
 from dgl_egnn.training.optimizer import Optimizer
 
-PENALTIES = {"spectral": SpectralRegularizer, "specavg": SpecAvg}
+PENALTIES: dict[str, type[SpectralRegularizer | SpecAvg]] = {
+    "spectral": SpectralRegularizer,
+    "specavg": SpecAvg,
+}
 _TABLE_DECAY = 15
 
 

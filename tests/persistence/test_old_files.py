@@ -1,4 +1,4 @@
-"""Files saved by earlier versions. They are never made again: a failure here is a broken promise."""
+"""Files saved by earlier versions. Never make them again: a failure is a broken promise."""
 
 import json
 import shutil
