@@ -1,6 +1,7 @@
 """3D equivariant graph networks for molecules, with guarantees on their error."""
 
 import importlib
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ __all__ = ["EGNNClassifier", "EGNNRegressor", "MoleculeFeaturizer", "Structure",
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `--help` is instant and `dgl_egnn.nn` needs no RDKit.
+    if not name.startswith("_") and name.isidentifier() and find_spec(f"dgl_egnn.{name}"):
+        return importlib.import_module(f"dgl_egnn.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'dgl_egnn' has no attribute {name!r}")
     home = "adapters" if name in ("MoleculeFeaturizer", "Structure") else "estimator"

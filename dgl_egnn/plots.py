@@ -70,7 +70,7 @@ def _draw_predictions(evaluation: Evaluation, target: int, ax: Any) -> Any:
     y = evaluation.y[rows, target]
     guess = decisions(evaluation.estimator._state, evaluation.predicted)[rows, target]
     if evaluation.classifies:
-        names = [str(label) for label in evaluation.estimator.classes_]
+        names = [str(label) for label in evaluation.estimator._classes]
         counts = np.histogram2d(guess, y, np.arange(len(names) + 1))[0].astype(int)
         ax.imshow(counts, cmap="Blues", vmin=0, vmax=1.6 * counts.max(), origin="lower")
         for (row, column), count in np.ndenumerate(counts):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from dgl_egnn._checks import check_integer
 from dgl_egnn.bounds import Bound, Certificate
 from dgl_egnn.bounds._conformal import threshold
 from dgl_egnn.bounds._fitted import model_bound
@@ -210,12 +212,16 @@ class BaseEGNN(BaseEstimator):
             "verbose": watched if self.verbose is None else bool(self.verbose),
         }
 
-    def _rows(self, X: Any) -> Rows:
+    def _rows(self, X: Any, n_conformers: int | None = None) -> Rows:
         check_is_fitted(self)
         state = self._state
         state.model.to(check_device(self.device))
         table = like_training(read_table(X), state)
-        return featurized(table, state.settings, self.on_invalid, state, **self._how())
+        settings = state.settings
+        if n_conformers is not None:
+            check_integer("n_conformers", n_conformers, 1)
+            settings = replace(settings, n_conformers=int(n_conformers))
+        return featurized(table, settings, self.on_invalid, state, **self._how())
 
     def _predict(self, rows: Rows) -> np.ndarray:
         """(n, members, outputs), with NaN in invalid rows."""

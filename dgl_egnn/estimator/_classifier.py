@@ -25,7 +25,7 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
         class_weight: None, "balanced" (for each target apart), or a dict by label.
 
     Attributes:
-        classes_: the sorted labels.
+        classes_: the sorted labels; with several targets, a list with them for each.
     """
 
     def __init__(
@@ -83,16 +83,18 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
         )
         self.class_weight = class_weight
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, n_conformers: int | None = None) -> np.ndarray:
         """The likeliest label of each row, or of each row and target; NaN in an invalid row."""
-        return self._labels(self._predict(self._rows(X)).mean(1))
+        return self._labels(self._predict(self._rows(X, n_conformers)).mean(1))
 
-    def predict_proba(self, X: Any, return_std: bool = False) -> Any:
+    def predict_proba(
+        self, X: Any, return_std: bool = False, *, n_conformers: int | None = None
+    ) -> Any:
         """(n, classes), or with several targets (n, targets) for the second class.
 
-        With ``return_std``, also the spread of the ensemble's members.
+        The options are those of `EGNNRegressor.predict`.
         """
-        values = self._all_classes(self._predict(self._rows(X)))
+        values = self._all_classes(self._predict(self._rows(X, n_conformers)))
         if return_std and values.shape[1] < 2:
             raise ValueError("return_std needs a model fitted with n_ensemble of at least 2")
         return (values.mean(1), values.std(1, ddof=1)) if return_std else values.mean(1)
@@ -105,7 +107,7 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
         """
         predicted = self._predict(self._rows(X)).mean(1)
         inside = self._inside(predicted, coverage)
-        sets = [[set(self.classes_[own].tolist()) for own in row] for row in inside]
+        sets = [[set(self._classes[own].tolist()) for own in row] for row in inside]
         return [
             None if invalid else row if len(row) > 1 else row[0]
             for row, invalid in zip(sets, np.isnan(predicted[:, 0]), strict=True)
@@ -119,7 +121,7 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
         return mean_score(accuracy_score, labels, chosen, sample_weight)
 
     def _labels(self, predicted: np.ndarray) -> np.ndarray:
-        labels = self.classes_[decisions(self._state, predicted)]
+        labels = self._classes[decisions(self._state, predicted)]
         if (invalid := np.isnan(predicted[:, 0])).any():
             labels = labels.astype(float if labels.dtype.kind in "iuf" else object)
             labels[invalid] = np.nan
@@ -129,7 +131,7 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
         """Add zeros for classes that the training part lacked."""
         if self._state.model.task == "multilabel":
             return values
-        return values @ np.eye(len(self.classes_))[self._state.schema.trained_classes]
+        return values @ np.eye(len(self._classes))[self._state.schema.trained_classes]
 
     def _by_target(self, predicted: np.ndarray) -> np.ndarray:
         """(n, targets, classes) probabilities."""
@@ -150,7 +152,7 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
         trained = self._state.schema.trained_classes
         if trained is None:
             return super()._output(target)
-        labels = self.classes_[trained].tolist()
+        labels = self._classes[trained].tolist()
         if target is None and len(labels) <= 2:
             return len(labels) - 1
         if target not in labels:
@@ -163,7 +165,9 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
 
     def _adopt(self, state: State) -> None:
         super()._adopt(state)
-        self.classes_ = np.array(state.schema.classes)
+        self._classes = np.array(state.schema.classes)
+        several = [self._classes] * len(self.target_names_)  # As scikit-learn's scorers expect.
+        self.classes_ = several if len(several) > 1 else self._classes
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -154,8 +154,11 @@ class Recipe:
             options |= {key: plain(value) for key, value in given.items() if key in options}
         width, depth = _SIZES.get(model, (64, 3))
         readout = self._value("readout", "atomwise" if forces else "both")
-        if readout == "dipole" and (outputs not in (1, 3) or data.offset is not None):
-            raise ValueError('readout="dipole" needs y of 1 or 3 columns, and no periodic cell')
+        if readout == "dipole" and outputs != 1 and not (outputs == 3 and given_geometry):
+            raise ValueError(
+                'readout="dipole" needs y of one column, or of three in the frame of given '
+                "coordinates"
+            )
         return Architecture(
             model=model,
             in_size=data.feat_size,

@@ -55,9 +55,14 @@ class EGNNRegressor(RegressorMixin, BaseEGNN):
         """
         return self._fit(X, y, sample_weight, None if forces is False else forces)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """One prediction a row; with ``return_std``, also the spread of the ensemble's members."""
-        values = self._predict(self._rows(X))
+    def predict(self, X: Any, return_std: bool = False, *, n_conformers: int | None = None) -> Any:
+        """One prediction a row.
+
+        Args:
+            return_std: also return the spread of the ensemble's members.
+            n_conformers: average over this many generated conformers, not as many as in training.
+        """
+        values = self._predict(self._rows(X, n_conformers))
         if not return_std:
             return self._shaped(values.mean(1))
         if values.shape[1] < 2:

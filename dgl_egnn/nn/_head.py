@@ -107,6 +107,8 @@ class Head(nn.Module):
         values = self.per_atom(h, batch)
         if self.readout == "atomwise":
             return batch.sum(values).unsqueeze(0)
+        if batch.edges.offset is not None:
+            raise ValueError('readout="dipole" cannot handle a periodic cell')
         # Positions are about the centroid, so moving the molecule changes nothing.
         dipole = batch.sum(values * batch.pos)
         if self.outputs == 1:

@@ -16,7 +16,7 @@ def prediction_columns(
     mean, names = members.mean(1), estimator.target_names_
     columns: dict[str, Any] = {}
     if isinstance(estimator, EGNNClassifier):
-        classes = estimator.classes_.tolist()
+        classes = estimator._classes.tolist()
         chosen = estimator._by_target(mean)
         sets = None if coverage is None else estimator._inside(mean, coverage)
         for i, name in enumerate(names):

@@ -38,7 +38,7 @@ def holds_classes(table: MoleculeTable, targets: Sequence[str]) -> bool:
 def labels(table: MoleculeTable, targets: Sequence[str], estimator: Any) -> Any:
     """Named columns of numbers, or of class labels."""
     classify = isinstance(estimator, EGNNClassifier)
-    as_text = classify and getattr(estimator, "classes_", np.zeros(0)).dtype.kind == "U"
+    as_text = classify and getattr(estimator, "_classes", np.zeros(0)).dtype.kind == "U"
     columns: dict[str, Any] = {}
     for name in map(table.column, targets):
         cells = table.labels(name)

@@ -123,7 +123,7 @@ def _worst(evaluation: Evaluation) -> list[str]:
             break
         values = [evaluation.y[row, column], chosen[row, column]]
         measured, predicted = (
-            f"{v:.4g}" if not evaluation.classifies else model.classes_[int(v)] if v >= 0 else "?"
+            f"{v:.4g}" if not evaluation.classifies else model._classes[int(v)] if v >= 0 else "?"
             for v in values
         )
         picture = _image(

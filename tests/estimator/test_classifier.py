@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import get_scorer, roc_auc_score
 
 from dgl_egnn import EGNNClassifier, load
 from dgl_egnn.adapters import DataWarning
@@ -31,6 +32,9 @@ def test_multilabel_with_missing_labels(featurized, smiles, logp, params):
     model = EGNNClassifier(**params).fit(featurized, y)
     assert model.predict_proba(featurized).shape == (120, 2)
     assert np.mean(model.predict(featurized)[::3, 1] == truth["aromatic"][::3]) > 0.9
+    full = truth.astype(int)
+    expected = roc_auc_score(full, model.predict_proba(featurized))
+    assert get_scorer("roc_auc")(model, featurized, full) == expected
     assert len(model.predict_set(featurized[:1], 0.5)[0]) == 2
 
 

@@ -202,6 +202,8 @@ def test_ensembles_and_conformers_are_means(smiles, logp, tiny):
     raw = np.array([[m.head.mix(m(b)).item() for b in batches] for m in inner.members])
     values = inner.scaling.to_targets(raw.mean(1, keepdims=True), data.counts)
     assert np.ptp(raw, axis=1).min() > 0
+    first = inner.scaling.to_targets(raw[:, :1], data.counts).mean()
+    assert model.predict(["OCCCCCCO"], n_conformers=1)[0] == pytest.approx(first, abs=1e-6)
     assert (mean[0], spread[0]) == pytest.approx((values.mean(), values.std(ddof=1)), abs=1e-5)
 
 
