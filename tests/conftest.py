@@ -46,7 +46,7 @@ def featurized(smiles):
 def tiny():
     """Parameters for a fit that takes a moment."""
     sizes = {"hidden_dim": 8, "num_layers": 2, "model_params": {"table_size": 8}}
-    return sizes | {"epochs": 2, "random_state": 0}
+    return sizes | {"epochs": 2, "learning_rate": 0.01, "random_state": 0}
 
 
 @pytest.fixture(scope="session")

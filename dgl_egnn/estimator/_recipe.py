@@ -181,10 +181,13 @@ class Recipe:
         epochs = 50 if forces else max(10, min(50, round(2200 / math.sqrt(molecules))))
         if task != "regression" and molecules > 500:  # Longer only makes it overconfident.
             epochs = max(10, epochs // 2)
+        epochs = int(self._value("epochs", epochs))
+        batch_size = int(self._value("batch_size", 8 if forces else 32))
+        haste = min(3.0, max(1.0, 400 / (epochs * math.ceil(molecules / batch_size))))
         return Schedule(
-            epochs=int(self._value("epochs", epochs)),
-            batch_size=int(self._value("batch_size", 8 if forces else 32)),
-            learning_rate=float(self._value("learning_rate", 2e-3)),
+            epochs=epochs,
+            batch_size=batch_size,
+            learning_rate=float(self._value("learning_rate", 2e-3 * haste)),
             regularizer=self.params["regularizer"],
             reg_strength=float(self._value("reg_strength", 1e-6 if forces else 1e-4)),
             **{

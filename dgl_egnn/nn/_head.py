@@ -90,6 +90,8 @@ class Head(nn.Module):
 
     def fit_scalers(self, descriptors: Tensor, extras: Tensor) -> None:
         self.extras.fit(extras, least_spread=0.0)
+        # Together they get the length of 25 inputs, or the hundreds of others would drown them.
+        self.extras.gain *= max(1.0, 5 / max(extras.shape[1], 1) ** 0.5)
         if self.table is not None:
             self.descriptors.fit(squash(descriptors), least_spread=0.1)
 
@@ -124,9 +126,11 @@ class Head(nn.Module):
         scaled = [self.extras(extras)] if extras.shape[1] else []
         if self.table is None:
             return self.phi_out(torch.cat([pooled, *scaled], dim=1)).unsqueeze(0)
-        described = self.descriptors(squash(descriptors))
-        hidden = torch.cat([described, FINGERPRINT_SCALE * fingerprint.log1p(), *scaled], 1)
-        for step in self.table:
+        described = [self.descriptors(squash(descriptors)), FINGERPRINT_SCALE * fingerprint.log1p()]
+        first, *rest = self.table
+        # Descriptors stand in for each other, but nothing stands in for a temperature.
+        hidden = first(torch.cat([self.dropout(torch.cat(described, dim=1)), *scaled], dim=1))
+        for step in rest:
             hidden = step(self.dropout(hidden) if isinstance(step, nn.Linear) else hidden)
         return torch.stack([self.phi_out(torch.cat([pooled, *scaled], dim=1)), hidden])
 

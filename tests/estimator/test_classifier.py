@@ -41,7 +41,7 @@ def test_multilabel_with_missing_labels(featurized, smiles, logp, params):
 def test_class_weights_move_the_probabilities(featurized, tiny):
     X, y = np.concatenate([featurized[:1]] * 40), ["common"] * 36 + ["rare"] * 4
     found = [
-        EGNNClassifier(**tiny | {"epochs": 60}, batch_size=40, class_weight=weight)
+        EGNNClassifier(**tiny | {"epochs": 150}, batch_size=40, class_weight=weight)
         .fit(X, y)
         .predict_proba(X[:1])[0, 1]
         for weight in (None, "balanced", {"rare": 81})

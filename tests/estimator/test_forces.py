@@ -22,7 +22,7 @@ def copper(seed, periodic):
 def trained(request):
     frames = [copper(seed, request.param) for seed in range(48)]
     energies = [atoms.get_potential_energy() - 50_000 for atoms in frames]
-    model = EGNNRegressor(hidden_dim=16, num_layers=2, epochs=15, batch_size=8, random_state=0)
+    model = EGNNRegressor(hidden_dim=16, num_layers=2, epochs=30, batch_size=8, random_state=0)
     model.set_params(featurizer=MoleculeFeaturizer(cutoff=4.5))
     model.fit(frames, energies, forces=[atoms.get_forces() for atoms in frames])
     return model, copper(99, request.param)
