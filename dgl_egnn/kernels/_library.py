@@ -39,6 +39,8 @@ def _library_path() -> str:
 def _load() -> ctypes.CDLL | None:
     # torch is already imported, so the library shares its OpenMP threads.
     try:
+        if not os.path.isfile(_library_path()):
+            raise OSError("it was not built")
         library = ctypes.CDLL(_library_path())
         if library.egnn_struct_size() != ctypes.sizeof(_EdgePass):
             raise OSError("it was built from other sources")

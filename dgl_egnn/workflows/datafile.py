@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dgl_egnn_adapters.errors import MoleculeError, ReadError
 from dgl_egnn_adapters.io import MoleculeTable
 from dgl_egnn_adapters.io.values import is_number
@@ -49,18 +50,5 @@ def labels(table: MoleculeTable, targets: Sequence[str], estimator: Any) -> Any:
             columns[name] = whole
     if len(columns) != len(targets):
         raise ReadError("a target is named twice")
-    return NamedColumns(columns)
-
-
-class NamedColumns:
-    """The little of a DataFrame, or with one column of a Series, that an estimator reads."""
-
-    def __init__(self, columns: dict[str, Any]) -> None:
-        self._cells = np.array(list(columns.values()), dtype=object).T
-        if len(columns) == 1:
-            (self.name,), self._cells = columns, self._cells[:, 0]
-        else:
-            self.columns = list(columns)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self._cells
+    frame = pd.DataFrame(columns, dtype=object)
+    return frame.iloc[:, 0] if len(columns) == 1 else frame
