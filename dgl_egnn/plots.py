@@ -52,8 +52,8 @@ def plot_spectral_norms(estimator: Any, ax: Any = None) -> Any:
     depth = max(w.layer for w in weights)
     ax.axhline(1, color="grey", linewidth=0.8)
     ax.set_xticks(range(depth + 1), [*map(str, range(depth)), "head"])
-    ax.set(xlabel="layer", ylabel="spectral norm", ylim=(0, None))
-    ax.legend(frameon=False, ncols=3, loc="lower center")
+    ax.set(xlabel="layer", ylabel="spectral norm", ylim=(0, 1.25 * ax.get_ylim()[1]))
+    ax.legend(frameon=False, ncols=3, loc="upper left")
     return ax
 
 

@@ -103,7 +103,7 @@ class Bound:
         meaning = (
             f"With {100 * (1 - self.delta):g}% confidence, the expected loss on new molecules "
             f"exceeds the loss on the {self.m:,} training molecules ({self.empirical_risk:.3g}) "
-            f"by at most {self.gap:,.4g}. The loss is {self.loss}."
+            f"by at most {self.gap:,.2f}. The loss is {self.loss}."
         )
         if self.vacuous:
             meaning += (
