@@ -48,7 +48,6 @@ _TRAINING = _PAPER_TRAINING | {
 }
 _EGNN = {
     "residual": True,
-    "message_size": 32,
     "num_radial": 12,
     "update_coords": False,
     "normalize": True,
@@ -142,8 +141,10 @@ class Recipe:
     ) -> Architecture:
         model, given = self.params["model"], dict(self.params["model_params"] or {})
         backbone, head = options_of(backbone_class(model)), options_of(Head)
+        width, depth = _SIZES.get(model, (64, 3))
+        width = int(self._value("hidden_dim", width))
         if not self.paper:
-            backbone |= _EGNN if model == "egnn" else {}
+            backbone |= _EGNN | {"message_size": min(32, width)} if model == "egnn" else {}
             if settings.graph == "radius" and "cutoff" in backbone:
                 backbone["cutoff"] = settings.cutoff
             if forces and model == "egnn":
@@ -152,7 +153,6 @@ class Recipe:
         head["table_share"] = 0.2 if given_geometry else 0.65 if len(data) < 1000 else 0.5
         for options in (backbone, head):
             options |= {key: plain(value) for key, value in given.items() if key in options}
-        width, depth = _SIZES.get(model, (64, 3))
         readout = self._value("readout", "atomwise" if forces else "both")
         if readout == "dipole" and outputs != 1 and not (outputs == 3 and given_geometry):
             raise ValueError(
@@ -162,7 +162,7 @@ class Recipe:
         return Architecture(
             model=model,
             in_size=data.feat_size,
-            hidden_size=int(self._value("hidden_dim", width)),
+            hidden_size=width,
             num_layers=int(self._value("num_layers", depth)),
             edge_feat_size=data.edge_feat.shape[1],
             backbone_options=backbone,
