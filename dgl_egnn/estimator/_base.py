@@ -223,6 +223,11 @@ class BaseEGNN(BaseEstimator):
             settings = replace(settings, n_conformers=int(n_conformers))
         return featurized(table, settings, self.on_invalid, state, **self._how())
 
+    def _measured(self, X: Any, y: Any) -> tuple[Rows, np.ndarray]:
+        """New molecules, and their (n, T) labels in the fit's order of targets and classes."""
+        rows = self._rows(X)
+        return rows, self._read_labels(y, len(rows.molecules), fitted=True)[0]
+
     def _predict(self, rows: Rows) -> np.ndarray:
         """(n, members, outputs), with NaN in invalid rows."""
         model = self._state.model

@@ -49,8 +49,7 @@ def certify(estimator: Any, X: Any, y: Any, delta: float, cap: Any, method: str)
                 "fit held no molecule out: raise validation_fraction, or pass new X and y"
             )
     else:
-        rows = estimator._rows(X)
-        labels = estimator._read_labels(y, len(rows.molecules), fitted=True)[0]
+        rows, labels = estimator._measured(X, y)
         _refuse_trained(state, rows)
         used = _independent(rows, rows.valid, labels, state.evidence.by_geometry)
         labels, predicted = labels[used], estimator._predict(rows)[used].mean(1)
@@ -101,8 +100,8 @@ def _by_compression(
 
 
 def _observer_of(estimator: Any, X: Any, y: Any) -> Observer:
-    state, rows = estimator._state, estimator._rows(X)
-    labels = estimator._read_labels(y, len(rows.molecules), fitted=True)[0]
+    state = estimator._state
+    rows, labels = estimator._measured(X, y)
     used = _independent(rows, rows.valid, labels, state.evidence.by_geometry)
     parts = Split(used, used[:0], used[:0], state.evidence.by_geometry)
     outputs = as_outputs(labels, state.schema)
@@ -132,8 +131,7 @@ def _caps(state: State, cap: Any) -> np.ndarray | None:
 
 
 def _refuse_trained(state: State, rows: Rows) -> None:
-    keys = rows.keys(state.evidence.by_geometry)[rows.valid]
-    seen = rows.valid[np.isin(keys, state.evidence.trained_keys)].tolist()
+    seen = rows.valid[rows.trained_on(state.evidence)[rows.valid]].tolist()
     if seen:
         raise ValueError(
             f"{describe_rows(seen)} (first: {rows.molecules[seen[0]].label}): the model was "

@@ -115,8 +115,8 @@ class EGNNClassifier(ClassifierMixin, BaseEGNN):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, averaged over targets, on the rows that have a label and a prediction."""
-        predicted = self._predict(self._rows(X)).mean(1)
-        labels = self._read_labels(y, len(predicted), fitted=True)[0]
+        rows, labels = self._measured(X, y)
+        predicted = self._predict(rows).mean(1)
         chosen = np.where(np.isnan(predicted[:, :1]), np.nan, decisions(self._state, predicted))
         return mean_score(accuracy_score, labels, chosen, sample_weight)
 

@@ -85,8 +85,8 @@ class EGNNRegressor(RegressorMixin, BaseEGNN):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over targets, on the rows that have a label and a prediction."""
-        predicted = self._predict(self._rows(X)).mean(1)
-        labels = self._read_labels(y, len(predicted), fitted=True)[0]
+        rows, labels = self._measured(X, y)
+        predicted = self._predict(rows).mean(1)
         return mean_score(r2_score, labels, predicted, sample_weight)
 
     def _energies_and_forces(self, X: Any) -> tuple[np.ndarray, list[np.ndarray | None]]:

@@ -11,7 +11,7 @@ from dgl_egnn.featurize.inputs import Table, report
 from dgl_egnn.featurize.run import featurize_rows
 from dgl_egnn.featurize.settings import Settings
 from dgl_egnn.fitted.model import Model
-from dgl_egnn.fitted.state import State
+from dgl_egnn.fitted.state import Evidence, State
 from dgl_egnn.graph.molecule import FeaturizedMolecule
 from dgl_egnn.graph.packed import Packed
 
@@ -37,6 +37,10 @@ class Rows:
     def keys(self, by_geometry: bool) -> np.ndarray:
         return np.array([m.keys[by_geometry] for m in self.molecules], dtype=np.int64)
 
+    def trained_on(self, evidence: Evidence) -> np.ndarray:
+        """Which rows this or an earlier fit has trained on."""
+        return np.isin(self.keys(evidence.by_geometry), evidence.trained_keys)
+
 
 def featurized(
     table: Table, settings: Settings, on_invalid: str, state: State | None, **how: Any
@@ -52,7 +56,8 @@ def featurized(
     if state is not None:
         counts = {step: len(rows) for step, rows in state.conformer_steps.items()}
         given = counts.get("given", 0) > 0.9 * sum(counts.values())
-        molecules = [_with_caveats(m, set(state.model.elements), given) for m in molecules]
+        known = set(state.model.elements)
+        molecules = [_with_caveats(m, known, given) for m in molecules]
     if table.labels is not None:
         molecules = [
             replace(m, label=text) for m, text in zip(molecules, table.labels, strict=True)

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from dgl_egnn.fitted.scaling import Scaling
 from dgl_egnn.graph.molecule import FeaturizedMolecule
-from dgl_egnn.graph.packed import Batch, Packed
+from dgl_egnn.graph.packed import EDGES_PER_CHUNK, Batch, Packed
 from dgl_egnn.nn._network import Architecture, Network
 
 
@@ -40,7 +40,7 @@ class Model:
         """Every conformer once, with its rows and its share of each row's mean."""
         device = str(next(self.members[0].parameters()).device)
         # Triplets and tensor products need far more memory an edge than the kernel does.
-        for chunk in data.chunks(20_000 if self.architecture.model == "egnn" else 4_000):
+        for chunk in data.chunks(EDGES_PER_CHUNK if self.architecture.model == "egnn" else 4_000):
             for conformer in range(data.num_conformers[chunk].max()):
                 rows = chunk[data.num_conformers[chunk] > conformer]
                 yield rows, 1 / data.num_conformers[rows, None], data.batch(rows, conformer, device)

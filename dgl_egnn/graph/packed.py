@@ -10,7 +10,7 @@ from torch import Tensor
 from dgl_egnn.graph.edges import Edges
 from dgl_egnn.graph.molecule import FeaturizedMolecule
 
-_EDGES_PER_BATCH = 20_000  # When predicting: enough to hide overhead, and small in memory.
+EDGES_PER_CHUNK = 20_000  # When predicting: enough to hide overhead, and small in memory.
 
 
 @dataclass
@@ -115,7 +115,7 @@ class Packed:
             forces=None if self.forces is None else tensor(self.forces[nodes]),
         )
 
-    def chunks(self, edges_per_chunk: int = _EDGES_PER_BATCH) -> Iterator[np.ndarray]:
+    def chunks(self, edges_per_chunk: int = EDGES_PER_CHUNK) -> Iterator[np.ndarray]:
         """All row numbers in order, in runs of similar cost."""
         cost = np.cumsum(self._edges[self._first] + self.sizes) // edges_per_chunk
         yield from np.split(np.arange(len(self)), np.flatnonzero(np.diff(cost)) + 1)

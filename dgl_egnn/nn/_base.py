@@ -20,8 +20,6 @@ class Backbone(nn.Module):
     """Turns a graph into (N, ``out_size``) features that no rotation or translation changes."""
 
     out_size: int
-    periodic: ClassVar[bool] = True
-    """Whether the model honours the lattice offsets of periodic edges."""
 
     def forward(
         self, graph: Any, feat: Tensor, pos: Tensor, edge_feat: Tensor | None = None
@@ -37,8 +35,6 @@ class Backbone(nn.Module):
         edges = as_edges(graph, feat.device)
         if edges.num_src != edges.num_dst:
             raise ValueError("a backbone takes a whole graph; pass blocks to its layers")
-        if edges.offset is not None and not self.periodic:
-            raise ValueError(f"{type(self).__name__} cannot handle a periodic cell")
         check_rows("feat", feat, edges.num_src)
         check_rows("pos", pos, edges.num_src)
         return self.encode(edges, feat, pos, edge_feat)

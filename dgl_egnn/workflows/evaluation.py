@@ -22,8 +22,7 @@ class Evaluation:
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any) -> "Evaluation":
-        rows = estimator._rows(X)
-        labels = estimator._read_labels(y, len(rows.molecules), fitted=True)[0]
+        rows, labels = estimator._measured(X, y)
         result = cls(estimator, rows, labels, estimator._predict(rows).mean(1))
         if not result.scored.any():
             raise ValueError("no row has both a label and a prediction")
@@ -40,8 +39,7 @@ class Evaluation:
 
     @property
     def trained_on(self) -> np.ndarray:
-        evidence = self.estimator._state.evidence
-        return np.isin(self.rows.keys(evidence.by_geometry), evidence.trained_keys)
+        return self.rows.trained_on(self.estimator._state.evidence)
 
     def errors(self) -> np.ndarray:
         return self.estimator._errors(self.predicted, self.y)
